@@ -1,0 +1,176 @@
+//! What the checker and the scheduler know of ops: plain signatures, with none of their code.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::resources::Resources;
+use crate::source::{Diagnostics, Node};
+use crate::{Map, Type, Value};
+
+/// What running a step a second time would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Effect {
+    /// It changes nothing outside, so it may be repeated and may start early.
+    Read,
+    /// It writes, and a repeat with the same idempotency key does no harm.
+    Idempotent,
+    /// It writes, and is never repeated without a decision. If it is cut, the run is `uncertain`.
+    Once,
+}
+
+/// How the text of an argument is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// Templates at any depth.
+    Template,
+    /// A shell script: never a template, and `{{ name }}` of a name in scope fails the check.
+    Script,
+    /// A template whose values are percent-encoded after the host.
+    Url,
+    /// A map of names to types, taken as written.
+    Fields,
+}
+
+#[derive(Clone, Debug)]
+pub struct Param {
+    pub name: &'static str,
+    pub ty: Type,
+    pub required: bool,
+    pub reading: Reading,
+    /// Whether its templates may read `secrets`.
+    pub secrets: bool,
+}
+
+impl Param {
+    pub fn optional(name: &'static str, ty: Type) -> Self {
+        Self { name, ty, required: false, reading: Reading::Template, secrets: false }
+    }
+
+    pub fn required(name: &'static str, ty: Type) -> Self {
+        Self { required: true, ..Self::optional(name, ty) }
+    }
+
+    pub fn reading(self, reading: Reading) -> Self {
+        Self { reading, ..self }
+    }
+
+    pub fn with_secrets(self) -> Self {
+        Self { secrets: true, ..self }
+    }
+}
+
+/// How an op takes its arguments.
+#[derive(Clone, Debug)]
+pub enum Arguments {
+    /// A kind of step, such as `shell`, with named parameters. A step that gives a string or a list in place of a map
+    /// gives the first parameter. The op always gets an object that fits the parameters.
+    Named(Vec<Param>),
+    /// An op that a user registered, which `call` reaches with one value of this type.
+    Typed(Type),
+}
+
+/// The argument that says what an op acts on. Policy rules match it, and `intent_dropped` records it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The first argument.
+    First,
+    /// A shell line in this argument: a rule that allows it must match each of its commands.
+    Script(&'static str),
+    /// A file in this argument, matched without its `.` and `..` parts.
+    Path(&'static str),
+}
+
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub name: Arc<str>,
+    pub arguments: Arguments,
+    pub effect: Effect,
+    pub returns: Type,
+    /// The type of its items, if it streams.
+    pub yields: Option<Type>,
+    pub target: Target,
+    /// Each run of it is one request to a model, which `limits.tokens` and `limits.cost` may hold back.
+    pub calls_model: bool,
+    /// It reads files, so a rerun runs it again.
+    pub reads_files: bool,
+    /// After a crash it tells from its checkpoint whether its write happened, so it is started again although it is
+    /// `once`. When it cannot tell, it reports that it is uncertain.
+    pub verifies_itself: bool,
+    /// Checks what the types of single parameters cannot, and works out what depends on the arguments.
+    pub refine: Option<fn(&mut Site<'_>)>,
+}
+
+impl Signature {
+    pub fn new(name: &str, arguments: Arguments, effect: Effect, returns: Type) -> Self {
+        Self {
+            name: name.into(),
+            arguments,
+            effect,
+            returns,
+            yields: None,
+            target: Target::First,
+            calls_model: false,
+            reads_files: false,
+            verifies_itself: false,
+            refine: None,
+        }
+    }
+}
+
+/// One step that uses an op, as its `refine` sees it. `effect`, `returns` and `yields` start as in the signature.
+pub struct Site<'a> {
+    /// The step's arguments as written: a map, also where the step used the short form.
+    pub args: &'a Node,
+    /// The arguments that hold no template and fit their types.
+    pub known: &'a Map,
+    pub resources: &'a Resources,
+    pub diagnostics: &'a mut Diagnostics,
+    pub effect: Effect,
+    pub returns: Type,
+    pub yields: Option<Type>,
+    /// Environment variables that hold this step's keys. Processes do not get them, and results are scrubbed of them.
+    pub key_variables: Vec<String>,
+    /// Why the step's cost cannot be known, if it cannot. Under `limits.cost` that fails the check.
+    pub unpriced: Option<String>,
+}
+
+impl Site<'_> {
+    /// The argument `name`, if it is a string without a template.
+    pub fn known_str(&self, name: &str) -> Option<&str> {
+        self.known.get(name).and_then(Value::as_str)
+    }
+}
+
+/// A resource section, such as `models`.
+#[derive(Clone, Copy, Debug)]
+pub struct Section {
+    pub name: &'static str,
+    /// Checks one entry. The syntax of its `${VAR}` references is checked already.
+    pub check: fn(entry: &Node, resources: &Resources, diagnostics: &mut Diagnostics),
+    /// The environment variables that hold an entry's keys.
+    pub key_variables: fn(entry: &Value) -> Vec<String>,
+}
+
+/// The ops and resource sections of one program.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// Those with named parameters, which are kinds of step.
+    pub kinds: BTreeMap<Arc<str>, Arc<Signature>>,
+    /// Those that a user registered.
+    pub registered: BTreeMap<Arc<str>, Arc<Signature>>,
+    pub sections: Vec<Section>,
+}
+
+impl Catalog {
+    pub fn add(&mut self, signature: Arc<Signature>) {
+        let ops = match signature.arguments {
+            Arguments::Named(_) => &mut self.kinds,
+            Arguments::Typed(_) => &mut self.registered,
+        };
+        ops.insert(signature.name.clone(), signature);
+    }
+}

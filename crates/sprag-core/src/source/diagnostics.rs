@@ -1,0 +1,161 @@
+//! Everything that a check finds, and its rendering in the style of rustc.
+
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Renderer, Snippet};
+use serde::Serialize;
+
+use super::Span;
+
+/// More than this many are counted and not shown.
+const SHOWN: usize = 100;
+/// An excerpt shows this many bytes at most on each side of its place.
+const MARGIN: usize = 400;
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub path: String,
+    pub text: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Error,
+    Note,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnostic {
+    pub level: Level,
+    pub span: Span,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Diagnostic {
+    pub fn hint(&mut self, hint: impl Into<String>) {
+        self.hint = Some(hint.into());
+    }
+
+    pub fn maybe_hint(&mut self, hint: Option<String>) {
+        self.hint = hint;
+    }
+}
+
+/// A diagnostic as `--json` prints it. Lines and columns count from 1.
+#[derive(Clone, Debug, Serialize)]
+pub struct Located {
+    pub level: Level,
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+/// The files that were read, and what was found in them.
+#[derive(Clone, Debug, Default)]
+pub struct Diagnostics {
+    sources: Vec<Source>,
+    found: Vec<Diagnostic>,
+    errors: usize,
+}
+
+impl Diagnostics {
+    /// Returns the number by which spans name the file.
+    pub fn add_source(&mut self, path: &str, text: Arc<str>) -> usize {
+        self.sources.push(Source { path: path.to_owned(), text });
+        self.sources.len() - 1
+    }
+
+    pub fn source(&self, file: usize) -> &Source {
+        &self.sources[file]
+    }
+
+    pub fn error(&mut self, span: Span, message: impl Into<String>) -> &mut Diagnostic {
+        self.errors += 1;
+        self.push(Level::Error, span, message.into())
+    }
+
+    pub fn note(&mut self, span: Span, message: impl Into<String>) -> &mut Diagnostic {
+        self.push(Level::Note, span, message.into())
+    }
+
+    /// Reports the failure, if `result` is one.
+    pub fn report<T>(&mut self, span: Span, result: Result<T, String>) -> Option<T> {
+        result.map_err(|message| self.error(span, message)).ok()
+    }
+
+    fn push(&mut self, level: Level, span: Span, message: String) -> &mut Diagnostic {
+        self.found.push_mut(Diagnostic { level, span, message, hint: None })
+    }
+
+    pub fn errors(&self) -> usize {
+        self.errors
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    /// In the order of their places. What an alias or an include repeats is there once.
+    fn sorted(&self) -> Vec<&Diagnostic> {
+        let mut sorted: Vec<_> = self.found.iter().collect();
+        sorted.sort_by_key(|found| (found.level == Level::Note, found.span, &found.message));
+        sorted.dedup();
+        sorted
+    }
+
+    pub fn located(&self) -> Vec<Located> {
+        let locate = |found: &Diagnostic| {
+            let source = &self.sources[found.span.file];
+            let (line, column) = line_and_column(&source.text, found.span.start);
+            let Diagnostic { level, message, hint, .. } = found.clone();
+            Located { level, file: source.path.clone(), line, column, message, hint }
+        };
+        self.sorted().into_iter().take(SHOWN).map(locate).collect()
+    }
+
+    /// Each finding with `FILE:LINE:COLUMN`, an excerpt and its hint.
+    pub fn render(&self, color: bool) -> String {
+        let renderer = if color { Renderer::styled() } else { Renderer::plain() };
+        let sorted = self.sorted();
+        let mut parts: Vec<String> = sorted.iter().take(SHOWN).map(|found| self.render_one(found, &renderer)).collect();
+        if sorted.len() > SHOWN {
+            parts.push(format!("and {} more", sorted.len() - SHOWN));
+        }
+        parts.join("\n\n")
+    }
+
+    fn render_one(&self, found: &Diagnostic, renderer: &Renderer) -> String {
+        let Source { path, text } = &self.sources[found.span.file];
+        let start = text.floor_char_boundary(found.span.start);
+        let (line, column) = line_and_column(text, start);
+        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |at| start + at);
+        let level = match found.level {
+            Level::Error => annotate_snippets::Level::ERROR,
+            Level::Note => annotate_snippets::Level::NOTE,
+        };
+        let title = level.primary_title(&found.message);
+        let mut group = if start - line_start > MARGIN || line_start == line_end {
+            title.element(annotate_snippets::Origin::path(path.as_str()).line(line).char_column(column))
+        } else {
+            let line_end = text.floor_char_boundary(line_end.min(start + MARGIN));
+            let end = text.floor_char_boundary(found.span.end.clamp(start, line_end));
+            let place = AnnotationKind::Primary.span(start - line_start..end - line_start);
+            title.element(Snippet::source(&text[line_start..line_end]).line_start(line).path(path).annotation(place))
+        };
+        if let Some(hint) = &found.hint {
+            group = group.element(annotate_snippets::Level::HELP.message(hint));
+        }
+        renderer.render(&[group])
+    }
+}
+
+fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line_start = before.rfind('\n').map_or(0, |at| at + 1);
+    (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1)
+}

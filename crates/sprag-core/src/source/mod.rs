@@ -1,0 +1,10 @@
+//! Source files as trees with positions, and the messages that point into them.
+
+mod diagnostics;
+mod node;
+mod scalar;
+mod yaml;
+
+pub use diagnostics::{Diagnostic, Diagnostics, Level, Located, Source};
+pub use node::{Entry, Node, NodeKind, Span};
+pub use yaml::{MAX_FILE_SIZE, parse};

@@ -1,0 +1,184 @@
+//! What a running op knows of its step, and its line to the run.
+#![allow(dead_code)]
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sprag_core::resources::Resources;
+use sprag_core::{Address, Code, Effect, Error, Usage, Value};
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use crate::Failure;
+
+/// What all the ops of a run share.
+pub(crate) struct Surroundings {
+    pub run: String,
+    /// Differs between runs, also between those of the same id in two stores.
+    pub nonce: String,
+    pub workspace: PathBuf,
+    pub hidden_variables: Vec<String>,
+    pub secrets: Vec<String>,
+    pub requests: mpsc::UnboundedSender<(Arc<Job>, Request)>,
+}
+
+/// One start of one op.
+pub(crate) struct Job {
+    pub run: Arc<Surroundings>,
+    pub address: Address,
+    pub attempt: u32,
+    pub effect: Effect,
+    pub key: String,
+    pub resources: Arc<Resources>,
+    pub memo: Option<Value>,
+    pub checkpoint: Option<Value>,
+    pub consumed: bool,
+    pub stopped: AtomicBool,
+    pub stop: Notify,
+    /// The op has asked to hear of a cancel, so it is given time to wind down.
+    pub cooperative: AtomicBool,
+}
+
+pub(crate) enum Request {
+    Item(Value, oneshot::Sender<()>),
+    Checkpoint(Value, oneshot::Sender<()>),
+    Usage(Usage),
+    Trace(Value),
+    Leave(Value),
+}
+
+/// An op's view of its step.
+#[derive(Clone)]
+pub struct Context(pub(crate) Arc<Job>);
+
+impl Context {
+    pub fn run_id(&self) -> &str {
+        &self.0.run.run
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.0.address
+    }
+
+    /// Counts from 1. Starting again after a crash or a `Failure::Again` is the same attempt.
+    pub fn attempt(&self) -> u32 {
+        self.0.attempt
+    }
+
+    /// The step's effect, which may differ from that of the op's signature.
+    pub fn effect(&self) -> Effect {
+        self.0.effect
+    }
+
+    /// The same for every repeat of this step with these arguments, and for no other step.
+    pub fn idempotency_key(&self) -> &str {
+        &self.0.key
+    }
+
+    /// Names this step of this run among all on the machine. `Op::clean_up` gets it back.
+    pub fn token(&self) -> String {
+        sprag_core::value::digest([self.0.run.nonce.as_str(), self.0.address.as_str()])
+    }
+
+    /// The folder that data paths are relative to.
+    pub fn workspace(&self) -> &Path {
+        &self.0.run.workspace
+    }
+
+    pub fn resources(&self) -> &Resources {
+        &self.0.resources
+    }
+
+    /// The environment variables that the workflow uses as secrets or keys. Processes must not inherit them.
+    pub fn hidden_variables(&self) -> &[String] {
+        &self.0.run.hidden_variables
+    }
+
+    /// The values that the gate replaces in results, items and errors. It sees only whole ones, so an op that cuts or
+    /// splits text must not do so inside one.
+    pub fn secrets(&self) -> &[String] {
+        &self.0.run.secrets
+    }
+
+    /// Whether a step reads this op's items, and not only its value.
+    pub fn is_consumed(&self) -> bool {
+        self.0.consumed
+    }
+
+    /// What the last `Failure::Again` of this attempt carried.
+    pub fn memo(&self) -> Option<&Value> {
+        self.0.memo.as_ref()
+    }
+
+    /// What this step last gave to `checkpoint` before it started again.
+    pub fn last_checkpoint(&self) -> Option<&Value> {
+        self.0.checkpoint.as_ref()
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.stopped.load(Ordering::Acquire)
+    }
+
+    /// Resolves when the op should stop: a cancel, a timeout, or the end of a pause's grace. An op that has called
+    /// this gets five seconds to return. Any other is dropped at once.
+    pub fn cancelled(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.0.cooperative.store(true, Ordering::Release);
+        let job = self.0.clone();
+        async move { job.until_stopped().await }
+    }
+
+    /// Adds an item to the step's stream, and returns when its consumers have room for another. An op that starts
+    /// again emits from the first item after its checkpoint; those already recorded are skipped.
+    pub async fn emit(&self, item: Value) -> Result<(), Failure> {
+        self.ask_run(|reply| Request::Item(item, reply)).await
+    }
+
+    /// Saves where the op is, for `last_checkpoint`. For a write, it is on disk when this returns.
+    pub async fn checkpoint(&self, state: Value) -> Result<(), Failure> {
+        self.ask_run(|reply| Request::Checkpoint(state, reply)).await
+    }
+
+    /// Records what a request to a model consumed, whatever becomes of the step.
+    pub fn report_usage(&self, usage: Usage) {
+        self.tell(Request::Usage(usage));
+    }
+
+    /// Records, without waiting for the disk, what `Op::clean_up` needs if the owner dies while this op runs.
+    pub fn trace(&self, trace: Value) {
+        self.tell(Request::Trace(trace));
+    }
+
+    /// Records something that goes on after the step, for `Op::clean_up` to end when the run does.
+    pub fn leave(&self, trace: Value) {
+        self.tell(Request::Leave(trace));
+    }
+
+    /// Runs `work` on a thread where it may block. It cannot be interrupted, so the op gets time to wind down.
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+        self.0.cooperative.store(true, Ordering::Release);
+        tokio::task::spawn_blocking(work).await.map_err(|error| match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            Err(_) => Error::new(Code::Cancelled, "the process is shutting down"),
+        })
+    }
+
+    /// Returns whether the run still listens. It does for as long as it polls the op.
+    fn tell(&self, request: Request) -> bool {
+        self.0.run.requests.send((self.0.clone(), request)).is_ok()
+    }
+
+    async fn ask_run<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T, Failure> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(request(reply));
+        answer.await.map_err(|_| Failure::Stopped)
+    }
+}
+
+impl Job {
+    pub(crate) async fn until_stopped(&self) {
+        let notified = self.stop.notified();
+        if !self.stopped.load(Ordering::Acquire) {
+            notified.await;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What an op is, and the one registry of them.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sprag_core::catalog::{Arguments, Catalog, Section, Signature};
+use sprag_core::resources::Resources;
+use sprag_core::{Error, Map, Value};
+
+use crate::Context;
+
+pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send + 'static>>;
+
+/// How an op ends when it has no value.
+#[derive(Debug)]
+pub enum Failure {
+    /// It failed, and what it did is known.
+    Failed(Error),
+    /// It failed, and its write may have happened. For a step that is not `once`, this is a plain failure.
+    Uncertain(Error),
+    /// It saw `Context::cancelled` and gave up midway.
+    Stopped,
+    /// It saw `Context::cancelled` before it had done anything.
+    NotStarted,
+    /// The host lacks something, and the op has done nothing. The run pauses, and the op starts again on resuming.
+    Fault(Error),
+    /// It wants to start again after a wait, within the same attempt, with `memo` as its `Context::memo`. The wait is
+    /// recorded with its reason, outlives the process, and is followed by the gate like any start.
+    Again { after: Duration, reason: Error, memo: Value },
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// What a start of an op may have left running.
+#[derive(Clone, Debug)]
+pub struct Remains {
+    /// Its `Context::token`.
+    pub token: String,
+    /// What it last gave to `Context::trace` or `Context::leave`. A crash can come before a trace is recorded.
+    pub trace: Option<Value>,
+}
+
+/// A piece of work that a step, a tool call or a child can run. All reach it through the gate.
+///
+/// The futures of a run's ops are polled on one task, so blocking work goes through `Context::blocking`.
+pub trait Op: Send + Sync + 'static {
+    fn signature(&self) -> Signature;
+
+    /// Does the work. `args` fits the signature's types and holds the real values of secrets.
+    fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>>;
+
+    /// Says what this host lacks for a step with these arguments, so that a run is refused before it starts. `known`
+    /// holds only the arguments without templates.
+    fn preflight(&self, _known: &Map, _resources: &Resources) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// What decides the result besides the arguments, such as the model that a name stands for. A value is reused
+    /// only while this is the same. Only its digest is stored.
+    fn identity(&self, _args: &Map, _resources: &Resources) -> Option<String> {
+        None
+    }
+
+    /// Ends what a start of this op left running: after its owner died, before anything is verified or repeated, and
+    /// for what it gave to `Context::leave`, when the run ends.
+    fn clean_up(&self, _remains: Remains) -> BoxFuture<Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
+/// The ops and resource sections of one program.
+#[derive(Clone, Default)]
+pub struct Registry {
+    catalog: Catalog,
+    kinds: HashMap<Arc<str>, Arc<dyn Op>>,
+    registered: HashMap<Arc<str>, Arc<dyn Op>>,
+}
+
+impl Registry {
+    pub fn add(&mut self, op: impl Op) {
+        let signature = Arc::new(op.signature());
+        let ops = match signature.arguments {
+            Arguments::Named(_) => &mut self.kinds,
+            Arguments::Typed(_) => &mut self.registered,
+        };
+        ops.insert(signature.name.clone(), Arc::new(op));
+        self.catalog.add(signature);
+    }
+
+    pub fn add_section(&mut self, section: Section) {
+        self.catalog.sections.push(section);
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn op(&self, signature: &Signature) -> Option<&Arc<dyn Op>> {
+        match signature.arguments {
+            Arguments::Named(_) => self.kinds.get(&signature.name),
+            Arguments::Typed(_) => self.registered.get(&signature.name),
+        }
+    }
+
+    /// The kind of step called `name`.
+    pub fn kind(&self, name: &str) -> Option<&Arc<dyn Op>> {
+        self.kinds.get(name)
+    }
+}

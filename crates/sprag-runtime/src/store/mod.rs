@@ -1,0 +1,143 @@
+//! Where runs are kept: the `Store` trait and its back ends.
+//!
+//! A store knows nothing of what events mean. It keeps runs, their events in chunks, large values by hash, and
+//! versioned records, and it knows who owns each run. Its calls block, so the engine makes them off the async threads.
+
+use sprag_core::{Error, Time};
+
+/// A run as lists show it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunRow {
+    pub id: String,
+    pub workflow: String,
+    /// The batch that this run is a row of.
+    pub parent: Option<String>,
+    pub created_at: Time,
+    pub progress: Progress,
+}
+
+/// What changes in a run's row as it goes on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    /// As last recorded: `running` also after the owner has died.
+    pub status: String,
+    pub updated_at: Time,
+    /// A small JSON document of the engine's, such as the usage so far.
+    pub summary: String,
+}
+
+/// Proof of owning a run. Each owner of a run has a higher number than the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fence(pub u64);
+
+/// Events of one run that were committed together, with rising numbers from `first_seq` to `last_seq`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chunk {
+    pub first_seq: u64,
+    pub last_seq: u64,
+    pub data: Vec<u8>,
+}
+
+/// A large value, kept once however many events refer to it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blob {
+    /// The BLAKE3 hash of `data`.
+    pub hash: [u8; 32],
+    pub data: Vec<u8>,
+}
+
+/// Anything that is not an event: an inbox entry, a thread, a cached value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub key: String,
+    /// 1 when the record is made, and one more with each change.
+    pub version: u64,
+    pub value: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RecordChange {
+    pub key: String,
+    /// The version that the record must have, 0 for "does not exist"; `None` to change it whatever it holds.
+    pub expect: Option<u64>,
+    /// `None` deletes it.
+    pub value: Option<Vec<u8>>,
+}
+
+/// A change to a run.
+#[derive(Clone, Debug)]
+pub enum RunChange {
+    /// Makes the run. With `own`, this store handle owns it from the same instant, with `Fence(1)`.
+    Create { row: RunRow, events: Chunk, own: bool },
+    /// Only the owner can append, and only past the last event.
+    Append { run: String, fence: Fence, events: Option<Chunk>, progress: Option<Progress> },
+}
+
+/// Changes that are kept together or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Append {
+    pub run: Option<RunChange>,
+    pub blobs: Vec<Blob>,
+    pub records: Vec<RecordChange>,
+}
+
+/// Why an `Append` was refused. Nothing of it was kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Conflict {
+    /// A run has that id already.
+    RunExists,
+    /// The fence is not the run's latest, the run does not exist, or the events do not come after its last.
+    Fenced,
+    /// The record with this key has another version.
+    Record(String),
+}
+
+/// Which runs to list. They come newest first.
+#[derive(Clone, Debug, Default)]
+pub struct RunFilter {
+    /// Only those whose id starts with this text.
+    pub id_prefix: Option<String>,
+    pub parent: ParentFilter,
+    /// Only those made before the run with this id: the cursor of the next page.
+    pub before: Option<String>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum ParentFilter {
+    #[default]
+    Any,
+    /// Runs that are no row of a batch.
+    None,
+    Of(String),
+}
+
+/// Errors have the code `store_failed`, `store_damaged` or `store_too_new`. Damage is never reported as "not found".
+pub trait Store: Send + Sync + 'static {
+    /// Commits all of `appends` that have no conflict in one transaction, in order, and returns when it is on disk.
+    /// After an error, none of them may be counted on, and no run that they would have made is owned.
+    fn append(&self, appends: &[Append]) -> Result<Vec<Result<(), Conflict>>, Error>;
+
+    fn run(&self, id: &str) -> Result<Option<RunRow>, Error>;
+
+    fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>, Error>;
+
+    /// The next chunks that hold events past `after_seq`, in order: a few megabytes at most, but one chunk at least.
+    fn events(&self, run: &str, after_seq: u64) -> Result<Vec<Chunk>, Error>;
+
+    /// A blob that is missing is damage, since only committed events name one.
+    fn blob(&self, hash: &[u8; 32]) -> Result<Vec<u8>, Error>;
+
+    fn record(&self, key: &str) -> Result<Option<Record>, Error>;
+
+    /// The records whose keys start with `prefix`, in the order of their keys.
+    fn records(&self, prefix: &str) -> Result<Vec<Record>, Error>;
+
+    /// Takes a run that exists. `None` if it has a live owner, in this process or another.
+    fn own(&self, run: &str) -> Result<Option<Fence>, Error>;
+
+    fn release(&self, run: &str) -> Result<(), Error>;
+
+    /// Whether the run has a live owner. Asking never gets in the way of one that is taking it.
+    fn is_owned(&self, run: &str) -> Result<bool, Error>;
+}

@@ -1,0 +1,1 @@
+//! A durable runtime for LLM agent workflows.

@@ -1,0 +1,265 @@
+//! A scratch folder to run the real binary in.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+/// How long anything may take before a test calls it hung.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Project {
+    folder: tempfile::TempDir,
+    pub env: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub struct Done {
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Done {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    /// The report of a command that drove a run. Its exit code must match its status.
+    #[track_caller]
+    pub fn report(&self) -> Value {
+        let report = self.json();
+        let code = match report["status"].as_str() {
+            Some("completed") => 0,
+            Some("failed") => 1,
+            Some("waiting") => 3,
+            Some("blocked") => 4,
+            Some("uncertain") => 5,
+            Some("cancelled" | "paused") => 6,
+            _ => panic!("no report: {self:?}"),
+        };
+        assert_eq!(self.code, Some(code), "{self:?}");
+        assert_eq!(report["outputs"].is_null(), code != 0, "{self:?}");
+        report
+    }
+}
+
+/// A process in the background. It is killed when this is dropped.
+pub struct Running {
+    child: Child,
+    output: Option<[JoinHandle<String>; 2]>,
+}
+
+impl Running {
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
+    pub fn kill(self) {}
+
+    #[track_caller]
+    pub fn wait(mut self) -> Done {
+        let status = until(|| self.child.try_wait().unwrap());
+        let [stdout, stderr] = self.output.take().unwrap().map(|reader| reader.join().unwrap());
+        assert!(!stderr.contains("panicked at"), "{stderr}");
+        Done { code: status.code(), stdout, stderr }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+}
+
+impl Project {
+    pub fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
+    }
+
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.env.push((name.into(), value.into()));
+    }
+
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root().join(name)
+    }
+
+    /// Writes text without the indentation that all its lines share.
+    pub fn write(&self, name: &str, text: &str) {
+        let indent = |line: &str| line.len() - line.trim_start_matches(' ').len();
+        let shared = text.lines().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
+        let text: String = text.split_inclusive('\n').map(|line| &line[indent(line).min(shared)..]).collect();
+        self.write_bytes(name, text.as_bytes());
+    }
+
+    pub fn write_bytes(&self, name: &str, bytes: &[u8]) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn exists(&self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
+    /// The lines of a file; none if it does not exist.
+    pub fn lines(&self, name: &str) -> Vec<String> {
+        std::fs::read_to_string(self.path(name)).map_or(Vec::new(), |text| text.lines().map(Into::into).collect())
+    }
+
+    /// A program in this folder, with a clean environment.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.root()).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("HOME", self.root()).env("NO_COLOR", "1").envs(self.env.iter().cloned()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn spawn_command(&self, command: &mut Command) -> Running {
+        fn drain(mut pipe: impl Read + Send + 'static) -> JoinHandle<String> {
+            std::thread::spawn(move || {
+                let mut text = String::new();
+                pipe.read_to_string(&mut text).unwrap();
+                text
+            })
+        }
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let output = Some([drain(child.stdout.take().unwrap()), drain(child.stderr.take().unwrap())]);
+        Running { child, output }
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Running {
+        self.spawn_command(self.command(env!("CARGO_BIN_EXE_sprag")).args(args))
+    }
+
+    #[track_caller]
+    pub fn sprag(&self, args: &[&str]) -> Done {
+        self.spawn(args).wait()
+    }
+
+    /// The stdout of a command that must succeed.
+    #[track_caller]
+    pub fn ok(&self, args: &[&str]) -> String {
+        let done = self.sprag(args);
+        assert_eq!(done.code, Some(0), "{done:?}");
+        done.stdout
+    }
+
+    /// The stderr of a command that must be refused.
+    #[track_caller]
+    pub fn refused(&self, args: &[&str]) -> String {
+        let done = self.sprag(args);
+        assert_eq!(done.code, Some(2), "{done:?}");
+        done.stderr
+    }
+
+    /// What `check` says of a workflow that must fail it.
+    #[track_caller]
+    pub fn check_fails(&self, workflow: &str) -> String {
+        self.write("flow.yaml", workflow);
+        self.refused(&["check", "flow.yaml"])
+    }
+
+    /// The report of a command that drives a run.
+    #[track_caller]
+    pub fn drive(&self, args: &[&str]) -> Value {
+        self.sprag(&[args, &["--json"]].concat()).report()
+    }
+
+    /// Runs a workflow as the run `r`.
+    #[track_caller]
+    pub fn run(&self, workflow: &str, args: &[&str]) -> Value {
+        self.write("flow.yaml", workflow);
+        self.drive(&[&["run", "flow.yaml", "--id", "r"], args].concat())
+    }
+
+    #[track_caller]
+    pub fn resume(&self) -> Value {
+        self.drive(&["resume", "r"])
+    }
+
+    #[track_caller]
+    pub fn outputs(&self, workflow: &str, args: &[&str]) -> Value {
+        let report = self.run(workflow, args);
+        assert_eq!(report["status"], "completed", "{report}");
+        report["outputs"].clone()
+    }
+
+    #[track_caller]
+    pub fn error(&self, workflow: &str, args: &[&str]) -> Value {
+        let report = self.run(workflow, args);
+        assert_eq!(report["status"], "failed", "{report}");
+        report["error"].clone()
+    }
+
+    /// Starts the run `r` in the background, and returns once the file `marker` exists.
+    #[track_caller]
+    pub fn begin(&self, workflow: &str, marker: &str, args: &[&str]) -> Running {
+        self.write("flow.yaml", workflow);
+        let running = self.spawn(&[&["run", "flow.yaml", "--id", "r", "--json"], args].concat());
+        until(|| self.exists(marker).then_some(()));
+        running
+    }
+
+    /// Starts the run `r`, and kills its owner once the file `marker` exists.
+    #[track_caller]
+    pub fn crash(&self, workflow: &str, marker: &str, args: &[&str]) {
+        self.begin(workflow, marker, args).kill();
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.ok(&["status", "r", "--json"])).unwrap()
+    }
+
+    /// The events of the run `r` that have this type.
+    #[track_caller]
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let events = self.ok(&["events", "r"]);
+        let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        events.filter(|event| event["type"] == kind).collect()
+    }
+
+    /// Whether any file of the store holds `text`.
+    pub fn store_holds(&self, text: &str) -> bool {
+        let mut files = std::fs::read_dir(self.path(".sprag")).unwrap().map(|entry| entry.unwrap().path());
+        files.any(|file| std::fs::read(file).unwrap().windows(text.len()).any(|window| window == text.as_bytes()))
+    }
+}
+
+/// Polls until `probe` finds something.
+#[track_caller]
+pub fn until<T>(mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "waited in vain");
+        std::thread::sleep(Duration::from_millis(3));
+    }
+}
+
+pub fn alive(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// The pending entries of a report, as sorted "kind id".
+pub fn pending(report: &Value) -> Vec<String> {
+    let name = |entry: &Value| format!("{} {}", entry["kind"].as_str().unwrap(), entry["id"].as_str().unwrap());
+    let mut names: Vec<String> = report["pending"].as_array().unwrap().iter().map(name).collect();
+    names.sort();
+    names
+}
