@@ -3,7 +3,16 @@
 //! A store knows nothing of what events mean. It keeps runs, their events in chunks, large values by hash, and
 //! versioned records, and it knows who owns each run. Its calls block, so the engine makes them off the async threads.
 
+mod memory;
+mod pack;
+mod rules;
+mod sqlite;
+
 use sprag_core::{Error, Time};
+
+pub use memory::MemoryStore;
+pub use pack::{pack, unpack};
+pub use sqlite::SqliteStore;
 
 /// A run as lists show it.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,0 +1,92 @@
+//! Moves the large values of an event into blobs, so that each is stored once, and puts them back.
+//!
+//! A value is replaced by the byte 0x01 and the 64 hex digits of its hash. JSON cannot hold that byte unescaped, so no
+//! data can pass for a reference.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use sprag_core::{Code, Error};
+
+use super::{Blob, Store};
+
+const LARGE: usize = 2048;
+const REFERENCE: u8 = 0x01;
+const DIGITS: usize = 64;
+
+/// Appends `line`, one event as compact JSON, to `out`. Each string, list or object inside it that takes 2 KiB or more,
+/// once its own large parts are replaced, is added to `blobs` instead.
+pub fn pack(line: &[u8], out: &mut Vec<u8>, blobs: &mut Vec<Blob>) {
+    if line.len() < LARGE {
+        out.extend_from_slice(line);
+        return;
+    }
+    let mut seen = HashSet::new();
+    // Where each open list or object starts in `out`.
+    let mut open = Vec::new();
+    let mut rest = line;
+    while let Some(&byte) = rest.first() {
+        let start = out.len();
+        let (token, tail) = rest.split_at(if byte == b'"' { string_length(rest) } else { 1 });
+        out.extend_from_slice(token);
+        rest = tail;
+        let value_start = match byte {
+            b'[' | b'{' => {
+                open.push(start);
+                None
+            }
+            b']' | b'}' => open.pop(),
+            b'"' if rest.first() != Some(&b':') => Some(start),
+            _ => None,
+        };
+        if let Some(start) = value_start.filter(|start| !open.is_empty() && out.len() - start >= LARGE) {
+            let hash = blake3::hash(&out[start..]);
+            if seen.insert(hash) {
+                blobs.push(Blob { hash: hash.into(), data: out[start..].to_vec() });
+            }
+            out.truncate(start);
+            out.push(REFERENCE);
+            out.extend_from_slice(hash.to_hex().as_bytes());
+        }
+    }
+}
+
+/// The length of the string that `text` starts with, both quotes included.
+fn string_length(text: &[u8]) -> usize {
+    let mut at = 1;
+    while let Some(byte) = text.get(at) {
+        match byte {
+            b'"' => return at + 1,
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+    text.len()
+}
+
+/// The line that `pack` was given.
+pub fn unpack<'a>(line: &'a [u8], store: &dyn Store) -> Result<Cow<'a, [u8]>, Error> {
+    if !line.contains(&REFERENCE) {
+        return Ok(Cow::Borrowed(line));
+    }
+    let mut out = Vec::new();
+    // The texts being copied, innermost last, and how far each has come. None can hold itself: its name is its hash.
+    let mut texts = vec![(Cow::Borrowed(line), 0)];
+    while let Some((text, done)) = texts.last_mut() {
+        let rest = &text[*done..];
+        let Some(at) = rest.iter().position(|byte| *byte == REFERENCE) else {
+            out.extend_from_slice(rest);
+            texts.pop();
+            continue;
+        };
+        out.extend_from_slice(&rest[..at]);
+        let end = at + 1 + DIGITS;
+        let Some(Ok(hash)) = rest.get(at + 1..end).map(blake3::Hash::from_hex) else {
+            return Err(Error::new(Code::StoreDamaged, "an event holds a malformed reference to a large value")
+                .hint("restore the store from a backup"));
+        };
+        *done += end;
+        texts.push((Cow::Owned(store.blob(hash.as_bytes())?), 0));
+    }
+    Ok(Cow::Owned(out))
+}
