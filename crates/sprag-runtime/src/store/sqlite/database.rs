@@ -9,7 +9,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::fault::{Fault, Result};
-use super::schema::{APPLICATION_ID, DEFINITIONS, FORMAT, PAGE_SIZE, Position};
+use super::schema::{APPLICATION_ID, DEFINITIONS, FORMAT, PAGE_SIZE, Position, SMALLEST_SIZE};
 
 const READ_WRITE: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE.union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
@@ -46,7 +46,8 @@ pub(super) fn open(path: &Path) -> Result<Connection> {
     check_format(&db)?;
     check_tables(&db)?;
     // A crash in the middle of a checkpoint also leaves a short file, but then the log has the rest.
-    if !looks_whole && db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? != "ok" {
+    let quick_check = || db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+    if !looks_whole && (path.metadata()?.len() < SMALLEST_SIZE || quick_check()? != "ok") {
         return Err(Fault::Damaged("journal.db was cut short".into()));
     }
     use_log(&db)?;

@@ -6,6 +6,8 @@ use crate::store::Progress;
 pub(super) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"sprg");
 pub(super) const FORMAT: i32 = 1;
 pub(super) const PAGE_SIZE: u64 = 4096;
+/// A database is made with a page for its schema and one for each table and index, and is never smaller.
+pub(super) const SMALLEST_SIZE: u64 = 9 * PAGE_SIZE;
 
 /// Opening compares these with the database letter by letter, so any edit here is a new format.
 pub(super) const DEFINITIONS: [&str; 7] = [
