@@ -66,6 +66,7 @@ codes! {
     EditFailed = "edit_failed",
     HttpStatus = "http_status",
     HttpFailed = "http_failed",
+    ResponseUnusable = "response_unusable",
     ModelFailed = "model_failed",
     ModelTruncated = "model_truncated",
     ModelRefused = "model_refused",
@@ -93,9 +94,12 @@ codes! {
 }
 
 impl Code {
-    /// Whether a `retry` without `on` tries again. These would only get the same decision a second time.
+    /// Whether a `retry` without `on` tries again. These would get the same decision, or repeat a finished write.
     pub fn is_retried(&self) -> bool {
-        !matches!(self, Self::Denied | Self::BudgetExhausted | Self::StreamDiverged | Self::StreamCut)
+        !matches!(
+            self,
+            Self::Denied | Self::BudgetExhausted | Self::StreamDiverged | Self::StreamCut | Self::ResponseUnusable
+        )
     }
 }
 

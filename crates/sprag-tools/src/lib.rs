@@ -1,6 +1,21 @@
 //! Internal to sprag: processes, workspace files and HTTP.
+#![allow(clippy::result_large_err, reason = "a `Failure` is the result of an op, made once a step")]
+
+mod arguments;
+mod files;
+mod http;
+mod mask;
+mod process;
+mod text;
 
 use sprag_runtime::Registry;
 
 /// Adds the ops and resource sections of this crate.
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    registry.add(process::Process::Run);
+    registry.add(process::Process::Shell);
+    registry.add(files::ReadFile);
+    registry.add(files::WriteFile);
+    registry.add(files::EditFile);
+    registry.add(http::Http::default());
+}

@@ -1,0 +1,80 @@
+//! The `read_file` op.
+
+use sprag_core::catalog::{Arguments, Param, Signature, Site, Target};
+use sprag_core::{Bytes, Code, Effect, Error, Type, Value};
+use sprag_runtime::{BoxFuture, Context, Failure, Op};
+
+use super::disk::{Place, check_path};
+use crate::arguments::{check, choice, given, invalid, is_written, report};
+use crate::text::{self, UNKNOWN_MIME};
+
+pub struct ReadFile;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Parse {
+    Text,
+    Bytes,
+}
+
+impl Op for ReadFile {
+    fn signature(&self) -> Signature {
+        let params = vec![
+            Param::required("path", Type::String),
+            Param::optional("parse", Type::String),
+            Param::optional("mime", Type::String),
+        ];
+        let signature = Signature::new("read_file", Arguments::Named(params), Effect::Read, Type::Any);
+        Signature { target: Target::Path("path"), reads_files: true, refine: Some(refine), ..signature }
+    }
+
+    fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>> {
+        Box::pin(async move {
+            let place = Place::new(&context, &args)?;
+            Ok(context.blocking(move || read(&place, &args)).await??)
+        })
+    }
+}
+
+fn read(place: &Place, args: &Value) -> Result<Value, Error> {
+    match (given(args, "parse").map_or(Ok(Parse::Text), parse)?, given(args, "mime")) {
+        (Parse::Text, Some(_)) => Err(mime_of_text()),
+        (Parse::Text, None) => text::decode(&place.read()?, None).map(Value::from).map_err(|why| {
+            Error::new(Code::FileFailed, format!("`{}` is not text: {why}", place.name))
+                .hint("read it with `parse: bytes` (and `mime` for its media type), or convert it to UTF-8")
+        }),
+        (Parse::Bytes, mime) => {
+            let guessed = || mime_guess::from_path(&place.name).first_raw().unwrap_or(UNKNOWN_MIME).to_owned();
+            let mime = mime.map_or_else(|| Ok(guessed()), media_type)?;
+            Ok(Bytes::new(place.read()?, &mime).into())
+        }
+    }
+}
+
+fn parse(word: &Value) -> Result<Parse, Error> {
+    choice("parse", word, &[("text", Parse::Text), ("bytes", Parse::Bytes)])
+}
+
+fn media_type(mime: &Value) -> Result<String, Error> {
+    match mime.to_text().parse::<mime_guess::Mime>() {
+        Ok(_) => Ok(mime.to_text().into_owned()),
+        Err(why) => Err(invalid(format!("`mime` is no media type: {why}")).hint("one looks like `image/png`")),
+    }
+}
+
+fn mime_of_text() -> Error {
+    invalid("only bytes have a `mime`").hint("add `parse: bytes`")
+}
+
+fn refine(site: &mut Site<'_>) {
+    check(site, "path", check_path);
+    check(site, "mime", media_type);
+    let parse = if is_written(site, "parse") { check(site, "parse", parse) } else { Some(Parse::Text) };
+    if parse == Some(Parse::Text) && is_written(site, "mime") {
+        report(site, "mime", mime_of_text());
+    }
+    site.returns = match parse {
+        Some(Parse::Text) => Type::String,
+        Some(Parse::Bytes) => Type::Bytes,
+        None => Type::Any,
+    };
+}
