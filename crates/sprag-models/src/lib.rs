@@ -1,6 +1,23 @@
 //! Internal to sprag: language models and the llm op.
+//!
+//! `wire` turns requests into bytes and bytes into replies, with no I/O. `model` says where a name leads, `exchange`
+//! makes one request, `output` reads a structured reply, and `llm` decides what follows from each request.
+
+mod chunk;
+mod exchange;
+mod llm;
+pub mod message;
+mod meter;
+mod model;
+mod output;
+mod retry;
+mod sentences;
+mod wire;
 
 use sprag_runtime::Registry;
 
 /// Adds the ops and resource sections of this crate.
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    registry.add(llm::Llm);
+    registry.add_section(model::SECTION);
+}
