@@ -6,6 +6,7 @@ mod files;
 mod http;
 mod mask;
 mod process;
+pub mod rows;
 mod text;
 
 use sprag_runtime::Registry;
@@ -18,4 +19,5 @@ pub fn register(registry: &mut Registry) {
     registry.add(files::WriteFile);
     registry.add(files::EditFile);
     registry.add(http::Http::default());
+    registry.add(rows::ReadRows);
 }
