@@ -72,7 +72,21 @@ fn ungrouped(whole: &str, separator: char) -> Option<String> {
         .then(|| groups.concat())
 }
 
+pub fn is_number(text: &str) -> bool {
+    let text = plain(text);
+    [Decimal::Point, Decimal::Comma].into_iter().any(|mark| parts(&text, mark).is_some())
+}
+
+/// Whether the text is like `12.5`, which most are: it needs no copy and has one reading.
+fn is_plain_fraction(text: &str) -> bool {
+    let is_short = |digits: &str| (1..=30).contains(&digits.len()) && is_digits(digits);
+    text.split_once('.').is_some_and(|(whole, fraction)| is_short(whole) && is_short(fraction) && fraction.len() != 3)
+}
+
 pub fn spelling(text: &str) -> Spelling {
+    if is_plain_fraction(text) {
+        return Spelling::Shows(Decimal::Point);
+    }
     if is_digits(text) {
         return Spelling::Silent;
     }
@@ -90,9 +104,12 @@ pub fn read(text: &str, decimal: Option<Decimal>, whole: bool) -> Result<Value, 
     if let Ok(integer) = text.parse::<i64>() {
         return Ok(integer.into());
     }
+    if !whole && decimal != Some(Decimal::Comma) && is_plain_fraction(text) {
+        return text.parse().map(Value::Float).map_err(|_| "");
+    }
     let text = plain(text);
     let found = match (decimal, parts(&text, Decimal::Point), parts(&text, Decimal::Comma)) {
-        (_, None, None) if text.contains(|sign: char| sign.is_ascii_digit()) => {
+        (_, None, None) if text.contains(|sign: char| sign.is_ascii_digit()) && !text.starts_with('#') => {
             return Err(": write the number alone, without a unit or a currency sign");
         }
         (_, None, None) => return Err(""),

@@ -76,10 +76,12 @@ fn by_shape<'a>(trials: &'a [Trial], request: &Request) -> Result<(&'a Trial, us
         let Some(at) = header::by_shape(&trial.sample) else { continue };
         let (titles, rows) = trial.sample.records.split_at(at);
         let agreeing = rows.iter().filter(|row| row.width == rows[0].width).count();
+        let is_first = titles.iter().all(header::is_remark);
+        let is_regular = agreeing * 5 >= rows.iter().filter(|row| !header::is_remark(row)).count() * 4;
         let bare_title = titles.last().filter(|title| !header::is_remark(title) && !rows[0].after_blank);
         if trial.delimiter.is_none() || trials.len() == 1 {
             one_column = Some((trial, at));
-        } else if rows[0].width > Some(1) && (titles.is_empty() || agreeing * 5 >= rows.len() * 4) {
+        } else if rows[0].width > Some(1) && (is_first || is_regular && (agreeing > 1 || rows[0].after_blank)) {
             tables.push((agreeing, trial, at, bare_title.filter(|title| title.width == Some(1))));
         }
     }

@@ -13,7 +13,7 @@ use super::columns::{Columns, key};
 use super::decimals::{Decimals, Evidence};
 use super::delimited::QUOTING;
 use super::footer::Footer;
-use super::header::{Sample, is_remark};
+use super::header::{Sample, is_remark, is_units};
 use super::{Request, Row, Source, Surveyed, misfit, number, refuse};
 
 /// A line or a sheet's row that is not empty.
@@ -44,7 +44,7 @@ impl Record {
     }
 
     pub fn has_number(&self) -> bool {
-        self.texts().any(|text| number::read(&text, None, false).is_ok())
+        self.texts().any(|text| number::is_number(&text))
     }
 
     pub fn place(&self) -> String {
@@ -76,6 +76,8 @@ pub struct Table {
     /// The header's names as they are compared.
     keys: Vec<String>,
     titles: Tally,
+    /// The line of the units under the header.
+    units: Option<u64>,
     /// Comments, repeated headers and rules that this pass has met.
     skipped: Tally,
 }
@@ -103,9 +105,13 @@ impl Table {
     pub fn new(records: Box<dyn Records>, kind: Kind, sample: &Sample, header: usize) -> Self {
         let mut titles = Tally::default();
         sample.records[..header].iter().for_each(|title| titles.add(title));
+        let units = match &sample.records[header + 1..] {
+            [row, below, ..] if is_units(row, below) => Some(row.line),
+            _ => None,
+        };
         let header = sample.records[header].clone();
         let keys = header.texts().map(|name| key(&name)).collect();
-        Self { records, kind, header, keys, titles, skipped: Tally::default() }
+        Self { records, kind, header, keys, titles, units, skipped: Tally::default() }
     }
 
     pub fn rewind(&mut self) {
@@ -120,7 +126,11 @@ impl Table {
                 continue;
             }
             // With one column, a comment or a second header cannot be told from a value.
-            if self.keys.len() > 1 && (self.is_comment(&record) || is_rule(&record) || self.is_header(&record)?) {
+            let is_wide = self.keys.len() > 1;
+            if self.units == Some(record.line)
+                || self.is_in_margin(&record)
+                || is_wide && (self.is_comment(&record) || is_rule(&record) || self.is_header(&record)?)
+            {
                 self.skipped.add(&record);
                 continue;
             }
@@ -129,14 +139,20 @@ impl Table {
         Ok(None)
     }
 
+    /// A remark beside the table in a sheet.
+    fn is_in_margin(&self, record: &Record) -> bool {
+        self.kind == Kind::Sheet && record.cells.iter().all(|(at, _)| self.header.cell(*at).is_none())
+    }
+
     fn is_comment(&self, record: &Record) -> bool {
         record.width != self.header.width && record.cell(0).is_some() && is_remark(record)
     }
 
     fn is_header(&self, record: &Record) -> Result<bool, Error> {
-        let is_name =
-            |text: Cow<str>| !text.starts_with(|sign: char| sign.is_ascii_digit()) && self.keys.contains(&key(&text));
-        if record.cells.len() != self.keys.len() || !record.texts().all(is_name) {
+        let is_name = |text: Cow<str>| text.len() < 500 && self.keys.contains(&key(&text));
+        let starts_with_digits =
+            || record.texts().next().is_some_and(|text| text.bytes().all(|byte| byte.is_ascii_digit()));
+        if record.cells.len() != self.keys.len() || starts_with_digits() || !record.texts().all(is_name) {
             return Ok(false);
         }
         let keys: Vec<String> = record.texts().map(|name| key(&name)).collect();
@@ -153,8 +169,9 @@ impl Table {
 
 /// The line that Markdown and database shells draw under a header.
 fn is_rule(record: &Record) -> bool {
-    let is_line = |text: &str| text.contains("---") && text.chars().all(|sign| "-+: ".contains(sign));
+    let is_line = |text: &str| text.chars().all(|sign| "-+: ".contains(sign));
     record.cells.iter().all(|(_, cell)| cell.as_str().is_some_and(is_line))
+        && record.texts().any(|text| text.contains("---"))
 }
 
 /// A column that rows take.
@@ -203,7 +220,7 @@ pub fn survey(mut table: Table, request: &mut Request) -> Result<Surveyed, Error
             short.add(&record);
         }
     }
-    let skipped = table.skipped.note("passed over, since it is a comment, a rule or the header again");
+    let skipped = table.skipped.note("passed over, since it is a remark, a rule, units or the header again");
     let required = used.iter().zip(&request.columns.fields).filter(|(_, field)| !field.optional);
     let required: Vec<usize> = required.filter_map(|(used, _)| Some(used.as_ref()?.at)).collect();
     let footer = footer.split(&mut table, &required, request)?;

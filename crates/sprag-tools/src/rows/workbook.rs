@@ -82,14 +82,17 @@ pub fn open(file: Arc<File>, request: &mut Request) -> Result<Table, Error> {
         with_content += usize::from(!sample.records.is_empty());
         let score = sample.records.iter().map(|row| header::matches(row, &request.columns) + 1).max().unwrap_or(0);
         match find_header(&sample, request) {
-            Some(at) => fitting.push((name.as_str(), at + 1 < sample.records.len())),
+            Some(at) => {
+                let is_table = request.columns.is_declared() || sample.records[at].cells.len() > 1;
+                fitting.push((name.as_str(), (at + 1 < sample.records.len(), is_table)));
+            }
             None if closest.as_ref().is_none_or(|(best, _)| score > *best) => closest = Some((score, sample)),
             None => {}
         }
     }
-    if fitting.iter().any(|(_, has_data)| *has_data) {
-        fitting.retain(|(_, has_data)| *has_data);
-    }
+    // A sheet with data beats a bare header, and a table beats a column of remarks.
+    let best = fitting.iter().map(|(_, rank)| *rank).max();
+    fitting.retain(|(_, rank)| Some(*rank) == best);
     let name = match fitting.as_slice() {
         [] => return Err(header::not_found(closest.iter().map(|(_, sample)| sample), request, false)),
         [(name, _)] => *name,

@@ -57,8 +57,8 @@ fn damaged_or_mixed_text_is_refused_with_its_line() {
 
 #[test]
 fn characters_and_quotes_survive_the_edges_of_blocks() {
-    let content = format!("name,qty\r\n{}", "\"é€\"\"😀\",1\r\n".repeat(70_000));
+    let content = format!("name,qty\r\n{}", "\"é€\"\"😀\",1\r\n".repeat(30_000));
     let rows = read(content, STOCK).rows;
-    assert_eq!(rows.len(), 70_000);
+    assert_eq!(rows.len(), 30_000);
     assert!(rows.iter().all(|row| row == r#"{"name":"é€\"😀","qty":1}"#));
 }

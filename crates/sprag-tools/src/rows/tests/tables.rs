@@ -2,7 +2,8 @@
 
 use super::*;
 
-const MESSY: [&str; 19] = [
+const MESSY: [&str; 20] = [
+    "name,qty\n,(pcs)\nZoë,1\n007,2\n",
     "name,qty\nZoë,1\n007,2\n",
     "\u{feff}name ; qty\r\nZoë;1\r\n\r\n007;2\r\n;\r\n",
     "name\tqty\rZoë\t1\r007\t2",
@@ -83,10 +84,20 @@ fn a_title_that_names_the_only_field_is_still_a_title() {
 }
 
 #[test]
+fn a_value_that_names_the_only_field_is_no_header() {
+    let content = "kind,body\nbug,It fails\nquestion,Why?\nbug,Again\n";
+    says(
+        &refused(content, r#"{"question": "string"}"#),
+        &["no column `question` in line 1", "`kind`, `body`", "if line 3 is"],
+    );
+}
+
+#[test]
 fn without_fields_an_unclear_shape_is_refused() {
     says(&refused("text\nHi, there\nBye, now\n", ANY), &["line 1", "title", "declare the fields"]);
     says(&refused("a,b;c\n1,2;3\n", ANY), &["--delimiter ','", "--delimiter ';'"]);
     assert_eq!(read("a;b\n1,5;2,5\n", ANY).rows, [r#"{"a":"1,5","b":"2,5"}"#]);
+    assert_eq!(read("text\nHello\nWhy; oh why\n", ANY).rows[1], r#"{"text":"Why; oh why"}"#);
     assert_eq!(read(",a\n0,x\n1,y\n", ANY).rows[0], r#"{"column_1":"0","a":"x"}"#);
 }
 

@@ -107,11 +107,12 @@ fn a_cell_merged_downwards_belongs_to_each_of_its_rows() {
 #[test]
 fn the_one_sheet_that_fits_is_taken_and_two_need_a_choice() {
     let file = workbook(|book| {
-        book.add_worksheet().set_name("Notes").unwrap().write(0, 0, "Counted in May").unwrap();
+        book.add_worksheet().set_name("Notes").unwrap().write_column(0, 0, ["Counted in May", "by Jo"]).unwrap();
         stock(book.add_worksheet().set_name("May").unwrap(), 0, 0);
         stock(book.add_worksheet().set_hidden(true), 0, 0);
     });
     assert_eq!(read(&file, STOCK).rows, CLEAN);
+    assert_eq!(read(&file, ANY).rows, CLEAN);
     says(&read(&file, STOCK).notes, &["sheet `May`"]);
     says(&refused(&file, r#"{"name": "string", "price": "number"}"#), &["no column `price`", "`qty`"]);
 
@@ -133,7 +134,7 @@ fn a_far_away_cell_costs_one_row() {
     });
     let read = read(file, STOCK);
     assert_eq!(read.rows, CLEAN);
-    says(&read.notes, &["column_16384"]);
+    says(&read.notes, &["row 1048576"]);
 }
 
 #[test]
