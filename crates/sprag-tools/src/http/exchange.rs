@@ -133,7 +133,10 @@ impl Exchange<'_> {
 
     async fn judge(&self, head: &Head, response: Response) -> Result<Value, Failure> {
         let body = read_body(response).await;
-        let output = body.as_ref().map_err(Clone::clone).and_then(|body| head.output(body, self.request.parse));
+        let output = body.as_ref().map_err(Clone::clone).and_then(|body| match self.request.method {
+            Method::HEAD => Ok(Value::Null),
+            _ => head.output(body, self.request.parse),
+        });
         let answered = format!("{} was answered with {}", self.name, head.status);
         let (error, output) = match output {
             Ok(output) if self.accepts(head.status) => return Ok(head.value(Some(output))),

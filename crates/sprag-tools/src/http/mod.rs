@@ -67,12 +67,13 @@ fn refine(site: &mut Site<'_>) {
         true => check(site, "method", request::method),
         false => Some(request::default_method(!bodies.is_empty())),
     };
-    site.effect = match method {
+    site.effect = match &method {
         Some(Method::GET | Method::HEAD) => Effect::Read,
         Some(Method::PUT | Method::DELETE) => Effect::Idempotent,
         Some(_) | None => Effect::Once,
     };
     site.returns = result_type(match check(site, "parse", Parse::read) {
+        _ if matches!(method, Some(Method::HEAD) | None) => Type::Any,
         Some(Parse::Text) => Type::String,
         Some(Parse::Bytes) => Type::Bytes,
         Some(Parse::Json) | None => Type::Any,
