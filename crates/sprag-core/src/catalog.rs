@@ -95,6 +95,8 @@ pub struct Signature {
     pub target: Target,
     /// Each run of it is one request to a model, which `limits.tokens` and `limits.cost` may hold back.
     pub calls_model: bool,
+    /// Although it is a read, it waits for the steps above it and holds up those below.
+    pub keeps_place: bool,
     /// It reads files, so a rerun runs it again.
     pub reads_files: bool,
     /// After a crash it tells from its checkpoint whether its write happened, so it is started again although it is
@@ -114,10 +116,25 @@ impl Signature {
             yields: None,
             target: Target::First,
             calls_model: false,
+            keeps_place: false,
             reads_files: false,
             verifies_itself: false,
             refine: None,
         }
+    }
+
+    /// What `refine` makes of one use.
+    pub(crate) fn refined<'a>(
+        &self,
+        args: &'a Node,
+        known: &'a Map,
+        resources: &'a Resources,
+        diagnostics: &'a mut Diagnostics,
+    ) -> Site<'a> {
+        let (effect, returns, yields) = (self.effect, self.returns.clone(), self.yields.clone());
+        let mut site = Site { args, known, resources, diagnostics, effect, returns, yields, key_variables: Vec::new(), unpriced: None };
+        self.refine.iter().for_each(|refine| refine(&mut site));
+        site
     }
 }
 

@@ -58,6 +58,7 @@ codes! {
     ChildrenPending = "children_pending",
     InvalidChild = "invalid_child",
     Cancelled = "cancelled",
+    Interrupted = "interrupted",
     Panicked = "panicked",
     CommandFailed = "command_failed",
     OutputTooLarge = "output_too_large",
@@ -98,7 +99,7 @@ impl Code {
     pub fn is_retried(&self) -> bool {
         !matches!(
             self,
-            Self::Denied | Self::BudgetExhausted | Self::StreamDiverged | Self::StreamCut | Self::ResponseUnusable
+            Self::Panicked | Self::Denied | Self::BudgetExhausted | Self::StreamDiverged | Self::StreamCut | Self::ResponseUnusable
         )
     }
 }

@@ -4,19 +4,26 @@
 
 mod address;
 pub mod catalog;
+mod compile;
 mod error;
 pub mod fields;
+pub mod journal;
+pub mod machine;
+pub mod plan;
+pub mod redact;
 pub mod resources;
 pub mod source;
 pub mod suggest;
+mod template;
 mod time;
 mod usage;
 pub mod value;
 
 pub use address::Address;
 pub use catalog::Effect;
+pub use compile::compile;
 pub use error::{Code, Error};
 pub use fields::Type;
 pub use time::{Time, format_duration, parse_duration};
-pub use usage::Usage;
+pub use usage::{Spent, Totals, Usage};
 pub use value::{Bytes, Map, Value};

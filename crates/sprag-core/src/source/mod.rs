@@ -2,9 +2,11 @@
 
 mod diagnostics;
 mod node;
+mod path;
 mod scalar;
 mod yaml;
 
 pub use diagnostics::{Diagnostic, Diagnostics, Level, Located, Source};
 pub use node::{Entry, Node, NodeKind, Span};
+pub use path::{join_path, tidy_path};
 pub use yaml::{MAX_FILE_SIZE, parse};

@@ -1,0 +1,108 @@
+//! Works out which steps of a block wait for which, so that values and writes are as if they ran top to bottom.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::scope::Uses;
+use crate::plan::{Kind, Links, Step};
+
+/// The order of one block, built a step at a time. A step gets only the waits that the others do not imply, so a long
+/// block stays cheap.
+#[derive(Default)]
+pub(super) struct Order {
+    pub links: Vec<Links>,
+    /// The steps that no step which keeps its place has waited for yet.
+    open: Vec<usize>,
+    /// The steps that keep their place and that a read further down must wait for.
+    keepers: Vec<usize>,
+    /// For each step, the producers that it consumes, and theirs.
+    upstream: Vec<BTreeSet<usize>>,
+    /// For each key of state, the steps whose updates no step that reads it has waited for yet.
+    updaters: BTreeMap<Arc<str>, Vec<usize>>,
+    touchers: BTreeMap<Arc<str>, Vec<usize>>,
+    /// Steps before this one have ended, or never will, by the time that the next starts.
+    first: usize,
+}
+
+impl Order {
+    /// Adds the next step. `after` is its list of steps to wait for, in place of keeping its place.
+    pub fn add(&mut self, step: &Step, uses: &Uses, after: Option<Vec<usize>>) {
+        let index = self.links.len();
+        let upstream = self.upstream_of(uses);
+        let is_free = after.is_some() || matches!(step.kind, Kind::Cancel(_));
+        let by_place = match (is_free, step.keeps_place) {
+            (true, _) => Vec::new(),
+            (false, true) => self.open.clone(),
+            (false, false) => self.keepers.clone(),
+        };
+        let by_state = uses.state_read.iter().filter_map(|key| self.updaters.get(key)).flatten().copied();
+        let implied = by_place.into_iter().chain(by_state).filter(|above| !upstream.contains(above));
+        let ends: BTreeSet<usize> = implied.chain(uses.reads.keys().copied()).chain(after.into_iter().flatten()).collect();
+
+        let (reads, streams) = (uses.reads.keys().copied().collect(), uses.streams.keys().copied().collect());
+        let mut links = Links { reads, streams, ..Links::default() };
+        for &above in ends.range(self.first..) {
+            self.links[above].on_end.push(index);
+            links.waits += 1;
+        }
+        for (&producer, &opens) in &uses.streams {
+            self.links[producer].consumers.push((index, opens));
+            if producer >= self.first && !ends.contains(&producer) {
+                self.links[producer].on_start.push(index);
+                links.waits += 1;
+            }
+        }
+        self.mark_read(uses.reads.keys().copied());
+        self.links.push(links);
+
+        if step.keeps_place {
+            self.open.retain(|above| !ends.contains(above));
+            self.keepers.retain(|above| !ends.contains(above));
+            self.keepers.push(index);
+        }
+        if !matches!(step.kind, Kind::Receive { .. }) {
+            self.open.push(index);
+        }
+        self.add_state(index, uses, &ends);
+        self.upstream.push(upstream);
+    }
+
+    /// Adds a step of a race, which waits for no other.
+    pub fn add_racer(&mut self, uses: &Uses) {
+        self.add_state(self.links.len(), uses, &BTreeSet::new());
+        self.links.push(Links::default());
+    }
+
+    fn add_state(&mut self, index: usize, uses: &Uses, waited_for: &BTreeSet<usize>) {
+        for key in uses.state_read.iter().chain(uses.state_updated.keys()).collect::<BTreeSet<_>>() {
+            self.touchers.entry(key.clone()).or_default().push(index);
+        }
+        for key in uses.state_updated.keys() {
+            let updaters = self.updaters.entry(key.clone()).or_default();
+            if uses.state_read.contains(key) {
+                updaters.retain(|above| !waited_for.contains(above));
+            }
+            updaters.push(index);
+        }
+    }
+
+    pub fn upstream_of(&self, uses: &Uses) -> BTreeSet<usize> {
+        uses.streams.keys().flat_map(|&producer| self.upstream[producer].iter().copied().chain([producer])).collect()
+    }
+
+    pub fn mark_read(&mut self, steps: impl Iterator<Item = usize>) {
+        steps.for_each(|step| self.links[step].is_read = true);
+    }
+
+    /// The steps from here on are those of `finally`.
+    pub fn start_finally(&mut self) {
+        self.first = self.links.len();
+        self.open.clear();
+        self.keepers.clear();
+    }
+
+    /// For each key that a step updates, the steps that read or update it.
+    pub fn lanes(&mut self) -> Vec<(Arc<str>, Vec<usize>)> {
+        std::mem::take(&mut self.touchers).into_iter().filter(|(key, _)| self.updaters.contains_key(key)).collect()
+    }
+}

@@ -1,0 +1,184 @@
+//! Checks `tools`, `call`, `policy` and `hooks`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::expr::Mode;
+use super::order::Order;
+use super::scope::{Binding, Frame, Origin, Uses, run_type};
+use super::{Compiler, Shape};
+use crate::plan::{Block, Call, Kind, Policy, Rule, Step};
+use crate::source::{Entry, Node, NodeKind, Span};
+use crate::template::Expr;
+use crate::{Effect, Map, Type, suggest};
+
+/// The `tools` of one file. Each is checked when it is first called, so that they may call each other.
+#[derive(Default)]
+pub(super) struct Tools {
+    entries: Vec<Entry>,
+    /// The tools that are hooks, which take what the gate gives them.
+    hooks: Vec<Arc<str>>,
+    checked: BTreeMap<Arc<str>, Tool>,
+    open: Vec<Arc<str>>,
+}
+
+#[derive(Clone)]
+struct Tool {
+    step: Arc<Step>,
+    shape: Shape,
+    unpriced: Option<String>,
+}
+
+impl Compiler<'_> {
+    /// Checks every tool of the workflow `top`.
+    pub(super) fn tools(&mut self, top: &Node) -> BTreeMap<Arc<str>, Arc<Step>> {
+        let entries = top.get("tools").map_or(&[][..], |tools| self.diagnostics.map(tools));
+        let hooks = top.get("hooks").and_then(Node::as_map).into_iter().flatten();
+        let hooks = hooks.filter_map(|entry| entry.value.as_list()).flatten().filter_map(Node::as_str);
+        self.unit.tools = Tools { entries: entries.to_vec(), hooks: hooks.map(Arc::from).collect(), ..Tools::default() };
+        let unpriced = self.unit.unpriced.len();
+        let checked = entries.iter().filter_map(|entry| Some((entry.key.clone(), self.tool(entry, entry.key_span)?.step)));
+        let checked = checked.collect();
+        self.unit.unpriced.truncate(unpriced);
+        checked
+    }
+
+    fn tool(&mut self, entry: &Entry, named_at: Span) -> Option<Tool> {
+        let (name, node) = (&entry.key, &entry.value);
+        if let Some(tool) = self.unit.tools.checked.get(name) {
+            return Some(tool.clone());
+        }
+        if self.unit.tools.open.contains(name) {
+            self.diagnostics.error(named_at, format!("the tool `{name}` calls itself"));
+            return None;
+        }
+        self.check_spelling(name, entry.key_span);
+        self.diagnostics.expect(node, "a tool: one step, with a `description` and `args`", node.as_map())?;
+        node.get("description").map(|description| self.diagnostics.string(description));
+        let takes = match node.get("args") {
+            Some(args) => self.declared(args, Type::declared_fields),
+            None if self.unit.tools.hooks.contains(name) => Type::Object,
+            None => Type::record([]),
+        };
+
+        let mut frame = Frame::with([("inputs", self.unit.inputs.clone()), ("run", run_type(false))]);
+        frame.names.insert("args".into(), Binding { shape: takes.clone().into(), origin: Origin::Args(name.clone()) });
+        let outer = (std::mem::replace(&mut self.unit.frames, vec![frame]), std::mem::take(&mut self.unit.facts));
+        let (needs, unpriced) = (self.unit.needs.len(), self.unit.unpriced.len());
+        self.unit.tools.open.push(name.clone());
+        let (mut step, shape) = self.step(name, node, &["description", "args"]);
+        step.on_error.iter_mut().for_each(|handler| handler.of_tool = true);
+        self.unit.tools.open.pop();
+        self.unit.needs.truncate(needs);
+        (self.unit.frames, self.unit.facts) = outer;
+
+        let call = Some(Call { tool: name.clone(), takes, args: Expr::Literal(Map::new().into()) });
+        let step = Arc::new(Step { call, ..if step.call.is_some() { wrapped(step) } else { step } });
+        let tool = Tool { step, shape, unpriced: self.unit.unpriced.get(unpriced).cloned() };
+        self.unit.tools.checked.insert(name.clone(), tool.clone());
+        Some(tool)
+    }
+
+    /// A call takes the kind and the keys of its tool, so the tool runs at the call's own address.
+    pub(super) fn call(&mut self, id: &str, node: &Node) -> Option<(Step, Shape)> {
+        let named = self.main_argument(node, "tool", &["args", "from"])?;
+        let name = self.diagnostics.string(named)?;
+        let none = Node { kind: NodeKind::Map([].into()), span: node.span };
+        let args = node.get("args").unwrap_or(&none);
+        let entry = self.unit.tools.entries.iter().find(|entry| &*entry.key == name).cloned();
+        // A tool that has the name of an op shadows it, except inside itself.
+        let op = self.catalog.registered.get(name).or(self.catalog.kinds.get(name));
+        let entry = entry.filter(|entry| op.is_none() || self.unit.tools.open.last() != Some(&entry.key));
+        if let Some(from) = node.entry("from").filter(|_| entry.is_some() || !self.catalog.registered.contains_key(name)) {
+            self.diagnostics.error(from.key_span, "only an op registered from Rust reads a stream").hint("use `for_each`");
+        }
+        if let Some(entry) = entry {
+            let tool = self.tool(&entry, named.span)?;
+            let call = tool.step.call.clone()?;
+            let call = Some(Call { args: self.expr_of(args, &call.takes, Mode::PLAIN).0, ..call });
+            self.unit.outside_references += 1;
+            self.unit.unpriced.extend(tool.unpriced);
+            return Some((Step { id: id.into(), segment: id.into(), call, ..Step::clone(&tool.step) }, tool.shape));
+        }
+        let Some(signature) = op else {
+            let hint = match name.contains('.') {
+                true => Some("MCP servers are not supported yet".to_owned()),
+                false => suggest::hint(name, self.own_tool_names().iter().map(|name| &**name)),
+            };
+            let hint = hint.unwrap_or_else(|| "declare it under `tools`, or register it from Rust".to_owned());
+            self.diagnostics.error(named.span, format!("unknown tool `{name}`")).hint(hint);
+            self.expr(args);
+            return None;
+        };
+        let takes_nothing = matches!(&signature.arguments, crate::catalog::Arguments::Typed(takes)
+            if node.get("args").is_none() && takes.conform(&Map::new().into()).is_err() && takes.conform(&crate::Value::Null).is_ok());
+        let null = Node { kind: NodeKind::Scalar(crate::Value::Null), span: node.span };
+        let (mut kind, shape) = self.named_op(signature, if takes_nothing { &null } else { args })?;
+        if let (Kind::Op(op), Some(from)) = (&mut kind, node.get("from")) {
+            op.from = self.stream(from).map(|(id, _)| id);
+        }
+        Some((Step::new(id, kind), shape))
+    }
+
+    fn own_tool_names(&self) -> Vec<Arc<str>> {
+        self.unit.tools.entries.iter().map(|entry| &entry.key).chain(self.catalog.registered.keys()).cloned().collect()
+    }
+
+    /// Call it after the steps, when the tools of sub-workflows are known too.
+    pub(super) fn policy(&mut self, node: &Node) -> Policy {
+        self.diagnostics.keys(node, &["allow", "ask", "deny", "timeout"]);
+        let mut names = self.own_tool_names();
+        names.extend(self.catalog.kinds.keys().chain(&self.found.tool_names).cloned());
+        let mut rules = |key| {
+            let list = node.get(key).map_or(&[][..], |list| self.diagnostics.list(list, "a list of rules"));
+            list.iter().filter_map(|rule| self.rule(rule, &names)).collect()
+        };
+        let (allow, ask, deny) = (rules("allow"), rules("ask"), rules("deny"));
+        Policy { allow, ask, deny, timeout: node.get("timeout").and_then(|timeout| self.diagnostics.duration(timeout)) }
+    }
+
+    /// A rule that can match nothing is refused: a slip in a `deny` would allow what it was meant to stop.
+    fn rule(&mut self, node: &Node, names: &[Arc<str>]) -> Option<Rule> {
+        let text = self.diagnostics.string(node)?;
+        let rule = self.diagnostics.report(node.span, Rule::parse(text))?;
+        if !names.iter().any(|name| rule.names(name)) {
+            let hint = suggest::hint(rule.name(), names.iter().map(|name| &**name));
+            self.diagnostics.error(node.span, format!("no op or tool is called `{}`", rule.name())).maybe_hint(hint);
+        }
+        Some(rule)
+    }
+
+    /// The tools that run before each call, and those that run after it.
+    pub(super) fn hooks(&mut self, node: &Node) -> [Vec<Arc<str>>; 2] {
+        self.diagnostics.keys(node, &["before", "after"]);
+        ["before", "after"].map(|key| {
+            let list = node.get(key).map_or(&[][..], |list| self.diagnostics.list(list, "a list of tools"));
+            list.iter().filter_map(|hook| self.hook(hook, key == "after")).collect()
+        })
+    }
+
+    fn hook(&mut self, node: &Node, is_after: bool) -> Option<Arc<str>> {
+        let name = self.diagnostics.string(node)?;
+        let tool = self.unit.tools.checked.get(name).map(|tool| &tool.step);
+        let takes = tool.and_then(|tool| tool.call.as_ref()?.takes.fields()).unwrap_or(&[]);
+        let is_given = |name: &str| matches!(name, "tool" | "args") || (is_after && name == "result");
+        let problem = match tool.map(|tool| tool.effect).or(self.catalog.registered.get(name).map(|op| op.effect)) {
+            None if self.own_tool_names().iter().any(|known| &**known == name) => return None,
+            None => Some(format!("unknown tool `{name}`")),
+            Some(Effect::Read) => takes.iter().find(|field| !field.optional && !is_given(&field.name)).map(|field| {
+                format!("a hook gets `tool` and `args`, and afterwards `result`, but `{name}` needs `{}`", field.name)
+            }),
+            Some(_) => Some(format!("a hook may only read, and `{name}` writes: if it changes nothing, add `effect: read`")),
+        };
+        self.diagnostics.report(node.span, problem.map_or(Ok(name.into()), Err))
+    }
+}
+
+/// A block around a tool that is itself a call, so that each of the two has its own arguments and passes the gate.
+fn wrapped(inner: Step) -> Step {
+    let id = inner.id.clone();
+    let mut order = Order::default();
+    order.add(&inner, &Uses::default(), None);
+    let block = Block { steps: vec![Arc::new(inner)], main: 1, result_reads: vec![0], ..Block::default() };
+    Step::new(&id, Kind::Do(Arc::new(super::block::finish(block, order))))
+}

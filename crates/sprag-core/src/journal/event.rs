@@ -1,0 +1,333 @@
+//! The events of a run. They are the stored format: a later release may add types and optional fields, and no more.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Decision, Status, Wait};
+use crate::error::present;
+use crate::plan::{Bundle, Durability, Limits};
+use crate::{Address, Effect, Error, Map, Time, Usage, Value};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Counts from 1 in each run.
+    pub seq: u64,
+    pub time: Time,
+    #[serde(default, skip_serializing_if = "Address::is_root")]
+    pub step: Address,
+    #[serde(flatten)]
+    pub body: Body,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Body {
+    RunCreated(Box<Creation>),
+    RunStarted,
+    /// A new owner took the run. Every op that had started and not ended was cut.
+    RunResumed,
+    RunParked {
+        status: Status,
+    },
+    RunPaused {
+        /// The fault of the host, if that was the cause.
+        #[serde(default, skip_serializing_if = "is_default")]
+        error: Option<Error>,
+    },
+    RunCompleted {
+        outputs: Value,
+        /// The state that goes on to the next run of the thread.
+        #[serde(default, skip_serializing_if = "is_default")]
+        kept: Map,
+    },
+    RunFailed {
+        error: Error,
+    },
+    RunCancelled,
+    LimitsChanged {
+        limits: Limits,
+        by: String,
+    },
+    MessageReceived {
+        channel: Arc<str>,
+        #[serde(default, skip_serializing_if = "is_default", deserialize_with = "present")]
+        value: Option<Value>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        close: bool,
+    },
+
+    /// The gate let a call of an entry of `tools` through.
+    CallAdmitted {
+        tool: Arc<str>,
+        args: Value,
+    },
+    /// The intent to run an op. Secrets in `args` are masked.
+    StepStarted {
+        op: Arc<str>,
+        args: Value,
+        effect: Effect,
+        attempt: u32,
+        /// For a write, its idempotency key.
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Option<Arc<str>>,
+        /// A digest of what else decides the result, such as the resolved model.
+        #[serde(default, skip_serializing_if = "is_default")]
+        identity: Option<String>,
+        /// It takes the place of a start that was cut or did not happen, so it spends no further write.
+        #[serde(default, skip_serializing_if = "is_default")]
+        repeat: bool,
+        /// It is part of `finally`, and outside the run's `limits.writes`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        free: bool,
+    },
+    BlockStarted(Box<Opening>),
+    /// An item of a `for_each`, or a pass of a `loop`.
+    ItemStarted {
+        #[serde(default, skip_serializing_if = "is_default")]
+        state: Map,
+    },
+    /// `overlap: drop_oldest` passed over an item.
+    ItemDropped,
+    /// A running op or the gate asked for a child.
+    ChildStarted {
+        parent: Address,
+        request: ChildRequest,
+        /// For a hook, the sub-workflow that declares it.
+        #[serde(default, skip_serializing_if = "Address::is_root")]
+        home: Address,
+    },
+
+    ModelUsed {
+        usage: Usage,
+    },
+    Item {
+        value: Value,
+        /// The workflow's `yields` passes it outward.
+        #[serde(default, skip_serializing_if = "is_default")]
+        yielded: bool,
+    },
+    /// The step's items are void, apart from the first `kept`, which came before its checkpoint.
+    StreamReset {
+        #[serde(default, skip_serializing_if = "is_default")]
+        kept: u64,
+    },
+    Emit {
+        channel: Arc<str>,
+        value: Value,
+    },
+    CheckpointSaved {
+        state: Value,
+        /// How many items the op had read since its last checkpoint.
+        #[serde(default, skip_serializing_if = "is_default")]
+        read: u64,
+    },
+    /// What a new owner needs to end this op's processes.
+    OpTraced {
+        trace: Value,
+    },
+    /// Something of the op's goes on after it, until the run ends.
+    OpLeft {
+        op: Arc<str>,
+        trace: Value,
+    },
+    /// The op starts again at `until`, within the same attempt.
+    OpDeferred {
+        until: Time,
+        reason: Error,
+        memo: Value,
+    },
+    /// The op ended with no outcome, and may start again.
+    OpInterrupted {
+        /// False if it is known to have done nothing.
+        started: bool,
+    },
+
+    WaitOpened(Box<Wait>),
+    WaitDecided {
+        #[serde(flatten)]
+        decision: Decision,
+        by: String,
+    },
+    StopRequested {
+        reason: StopReason,
+        #[serde(default, skip_serializing_if = "is_default")]
+        by: Option<String>,
+        /// What the step fails with once it has stopped. Without one, it is cancelled.
+        #[serde(default, skip_serializing_if = "is_default")]
+        error: Option<Error>,
+    },
+    RetryScheduled {
+        error: Error,
+        until: Time,
+    },
+    HandlerStarted {
+        error: Error,
+        #[serde(default, skip_serializing_if = "is_default")]
+        state: Map,
+    },
+    VerifyStarted,
+    VerifyInconclusive {
+        reason: String,
+    },
+    FinallyStarted {
+        ending: Ending,
+    },
+
+    /// The step has its value, and hooks, updates or a cancel come before it completes.
+    StepReturned {
+        value: Value,
+    },
+    /// The step has its value without running.
+    StepReused {
+        source: Source,
+        op: Arc<str>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        args: Value,
+        #[serde(default, skip_serializing_if = "is_default")]
+        identity: Option<String>,
+        value: Value,
+    },
+    StepCompleted {
+        value: Value,
+        #[serde(default, skip_serializing_if = "is_default")]
+        updates: Map,
+        /// For an item or a pass: `until` holds.
+        #[serde(default, skip_serializing_if = "is_default")]
+        last: bool,
+    },
+    StepFailed {
+        error: Error,
+    },
+    StepSkipped,
+    StepCancelled {
+        /// The failure of an op that was let finish.
+        #[serde(default, skip_serializing_if = "is_default")]
+        error: Option<Error>,
+    },
+    /// A write was not started, since `limits.writes` of the step `limit_of` is spent.
+    IntentDropped {
+        op: Arc<str>,
+        target: String,
+        #[serde(default, skip_serializing_if = "Address::is_root")]
+        limit_of: Address,
+    },
+    /// The step reads one that was dropped.
+    StepDropped,
+}
+
+/// Everything that a run starts from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Creation {
+    pub workflow: String,
+    pub inputs: Value,
+    pub durability: Durability,
+    pub workspace: String,
+    /// Idempotency keys are made from it. A run shares it with its reruns.
+    pub seed: String,
+    /// This run's alone.
+    pub nonce: String,
+    pub bundle: Bundle,
+    /// Those given at the start, which take the place of the workflow's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: Limits,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thread: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rerun: Option<Rerun>,
+    /// For a row of a batch, the batch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<String>,
+    /// For a batch, what its runtime needs to finish it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub batch: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rerun {
+    pub of: String,
+    /// Nothing is reused from this step on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from: Option<Address>,
+    /// These steps have these values without running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub set: BTreeMap<Address, Value>,
+}
+
+/// What was decided when a block began.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    pub kind: Arc<str>,
+    /// The case of a `switch`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub case: usize,
+    /// The list of a `for_each`, or the inputs of a sub-workflow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub args: Value,
+    /// `concurrency` or `max`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bound: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub state: Map,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum ChildRequest {
+    /// An entry of `tools`, a registered op or a kind of op.
+    Call { tool: Arc<str>, args: Value },
+    Ask { prompt: String, answer_type: Value },
+    Sleep { millis: u64 },
+}
+
+/// How a block's steps came out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Ending {
+    Completed {
+        value: Value,
+        #[serde(default, skip_serializing_if = "is_default")]
+        last: bool,
+    },
+    Failed {
+        error: Error,
+    },
+    Cancelled,
+    Dropped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Cache,
+    Rerun,
+    /// `rerun --set`.
+    Given,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    Operator,
+    Timeout,
+    /// `limits.time` or `limits.events`.
+    Limit,
+    CancelStep,
+    Replaced,
+    /// No consumer wants more of its stream.
+    Unwanted,
+    /// It has failed, and what runs inside it must settle first.
+    Failing,
+}
+
+impl StopReason {
+    /// Whether it interrupts a `once` write, which is then uncertain. The others let it finish.
+    pub fn is_hard(self) -> bool {
+        matches!(self, Self::Operator | Self::Timeout | Self::Limit)
+    }
+}

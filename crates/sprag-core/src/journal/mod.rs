@@ -1,0 +1,14 @@
+//! What a run records, and the views that are folded from it.
+
+mod event;
+mod history;
+mod report;
+mod summary;
+mod wait;
+
+pub use event::{Body, ChildRequest, Creation, Ending, Event, Opening, Rerun, Source, StopReason};
+pub use history::History;
+pub(crate) use history::Fingerprint;
+pub use report::{Pending, Report, Status};
+pub use summary::{Intent, Summary};
+pub use wait::{Decision, Wait};

@@ -1,0 +1,168 @@
+//! How a run stands, folded from its events alone. It needs no workflow, so any program can report on any run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Body, Event, Pending, Report, Status, Wait};
+use crate::redact::redact;
+use crate::{Address, Code, Effect, Error, Map, Spent, Time, Totals, Value};
+
+/// An op that has started and has no outcome yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Intent {
+    pub op: Arc<str>,
+    pub args: Value,
+    pub effect: Effect,
+    pub key: Option<Arc<str>>,
+    pub trace: Option<Value>,
+    /// What its start added to the writes in `usage` and `spent`.
+    counted: (u64, u64),
+}
+
+impl Intent {
+    /// The wait that it becomes if it is `once` and its owner has died.
+    pub fn cut(&self) -> Option<Wait> {
+        (self.effect == Effect::Once).then(|| Wait::Uncertain {
+            tool: self.op.clone(),
+            args: self.args.clone(),
+            key: self.key.clone(),
+            reason: Error::new(Code::Interrupted, "the process that ran it died before its outcome was recorded"),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub workflow: String,
+    /// As last recorded: `running` also after the owner has died.
+    pub status: Status,
+    pub outputs: Option<Value>,
+    pub error: Option<Error>,
+    pub partial: Map,
+    /// The open waits, each with the number of the event that opened it.
+    pub waits: BTreeMap<Address, (u64, Wait)>,
+    pub intents: BTreeMap<Address, Intent>,
+    /// What ops left running: their address, name and trace.
+    pub left: Vec<(Address, Arc<str>, Value)>,
+    pub closed_channels: Vec<Arc<str>>,
+    pub usage: Totals,
+    pub spent: Spent,
+    pub seq: u64,
+    pub time: Time,
+}
+
+impl Summary {
+    pub fn apply(&mut self, event: &Event) {
+        (self.seq, self.time) = (event.seq, event.time);
+        let step = &event.step;
+        let timer = |until: &Time, why: &Error| Wait::Timer { until: *until, duration: None, reason: Some(why.message.clone()) };
+        match &event.body {
+            Body::RunCreated(creation) => self.workflow.clone_from(&creation.workflow),
+            Body::RunStarted | Body::RunResumed => self.stand(Status::Running, None),
+            Body::RunParked { status } => self.stand(*status, None),
+            Body::RunPaused { error } => self.stand(Status::Paused, error.clone()),
+            Body::RunCompleted { outputs, .. } => {
+                self.stand(Status::Completed, None);
+                (self.outputs, self.partial) = (Some(outputs.clone()), Map::new());
+            }
+            Body::RunFailed { error } => self.stand(Status::Failed, Some(error.clone())),
+            Body::RunCancelled => self.stand(Status::Cancelled, None),
+            Body::MessageReceived { channel, close: true, .. } => self.closed_channels.push(channel.clone()),
+            Body::StepStarted { op, args, effect, key, repeat, free, .. } => {
+                let is_write = *effect != Effect::Read && !repeat;
+                let counted = (u64::from(is_write), u64::from(is_write && !free));
+                self.usage.writes += counted.0;
+                self.spent.writes += counted.1;
+                let intent = Intent { op: op.clone(), args: args.clone(), effect: *effect, key: key.clone(), trace: None, counted };
+                self.intents.insert(step.clone(), intent);
+            }
+            Body::OpTraced { trace } => self.intents.get_mut(step).into_iter().for_each(|it| it.trace = Some(trace.clone())),
+            Body::OpLeft { op, trace } => self.left.push((step.clone(), op.clone(), trace.clone())),
+            Body::ModelUsed { usage } => {
+                self.usage.add_usage(usage);
+                self.spent.add_usage(usage);
+            }
+            Body::OpInterrupted { started } => {
+                if let Some(Intent { counted, .. }) = self.intents.remove(step).filter(|_| !started) {
+                    self.usage.writes -= counted.0;
+                    self.spent.writes -= counted.1;
+                }
+            }
+            Body::WaitOpened(wait) => self.open(event, Wait::clone(wait)),
+            Body::OpDeferred { until, reason: why, .. } | Body::RetryScheduled { until, error: why } => {
+                self.open(event, timer(until, why));
+            }
+            // A cancelled run goes on listing a write that nobody has settled.
+            Body::StepCancelled { .. } if matches!(self.waits.get(step), Some((_, Wait::Uncertain { .. }))) => {}
+            Body::StepCompleted { value, .. } => {
+                self.close(step);
+                if step.is_top_level() {
+                    self.partial.insert(step.as_str(), value.clone());
+                }
+            }
+            Body::WaitDecided { .. }
+            | Body::StepReturned { .. }
+            | Body::StepFailed { .. }
+            | Body::StepCancelled { .. }
+            | Body::HandlerStarted { .. }
+            | Body::FinallyStarted { .. } => self.close(step),
+            _ => {}
+        }
+    }
+
+    fn stand(&mut self, status: Status, error: Option<Error>) {
+        (self.status, self.error) = (status, error);
+        if status.is_final() {
+            self.waits.retain(|_, (_, wait)| matches!(wait, Wait::Uncertain { .. }));
+        }
+    }
+
+    fn open(&mut self, event: &Event, wait: Wait) {
+        self.intents.remove(&event.step);
+        self.waits.insert(event.step.clone(), (event.seq, wait));
+    }
+
+    fn close(&mut self, step: &Address) {
+        self.intents.remove(step);
+        self.waits.remove(step);
+    }
+
+    /// The status of a run that parks now.
+    pub fn parked_status(&self) -> Status {
+        let has = |kind| self.waits.values().any(|(_, wait)| wait.kind() == kind);
+        match () {
+            () if has("uncertain") => Status::Uncertain,
+            () if has("limit") => Status::Blocked,
+            () => Status::Waiting,
+        }
+    }
+
+    /// The report of the run `run`. `is_owned` says whether a live process is driving it.
+    pub fn report(&self, run: &str, is_owned: bool) -> Report {
+        let is_orphan = self.status == Status::Running && !is_owned;
+        let mut waits: Vec<_> = self.waits.iter().map(|(id, (seq, wait))| (*seq, id, wait.clone())).collect();
+        waits.sort_by_key(|(seq, ..)| *seq);
+        if is_orphan {
+            waits.extend(self.intents.iter().filter_map(|(id, intent)| Some((self.seq, id, intent.cut()?))));
+        }
+        Report {
+            run: run.to_owned(),
+            workflow: self.workflow.clone(),
+            status: if is_orphan { Status::Paused } else { self.status },
+            outputs: self.outputs.clone(),
+            error: self.error.clone(),
+            partial: self.partial.clone(),
+            pending: waits.into_iter().map(|(_, id, wait)| Pending { id: id.clone(), run: None, wait: redacted(wait) }).collect(),
+            usage: self.usage,
+        }
+    }
+}
+
+fn redacted(mut wait: Wait) -> Wait {
+    match &mut wait {
+        Wait::Approval { args, .. } | Wait::Replay { args, .. } | Wait::Uncertain { args, .. } => *args = redact(args),
+        Wait::Question { prompt, .. } => *prompt = redact(&prompt.as_str().into()).to_text().into_owned(),
+        _ => {}
+    }
+    wait
+}

@@ -1,0 +1,133 @@
+//! Questions, approvals, uncertain writes, limits, timers and messages are one thing: a wait that a decision ends.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::present;
+use crate::fields::Problem;
+use crate::plan::Limit;
+use crate::{Code, Error, Time, Type, Value};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Wait {
+    Question {
+        prompt: String,
+        /// The type of the answer, as the workflow declares it.
+        answer_type: Value,
+        #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+        default: Option<Value>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        until: Option<Time>,
+    },
+    Approval {
+        tool: Arc<str>,
+        args: Value,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        until: Option<Time>,
+    },
+    /// An earlier run started this `once` write, and its result cannot be reused.
+    Replay { tool: Arc<str>, args: Value },
+    Uncertain { tool: Arc<str>, args: Value, key: Option<Arc<str>>, reason: Error },
+    /// No model call starts until this limit is raised.
+    Limit { limit: Limit },
+    Timer {
+        until: Time,
+        /// For a `sleep`, how long it is.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        duration: Option<String>,
+        /// For a retry, what went wrong.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    Message {
+        channel: Arc<str>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        count: Option<u64>,
+    },
+    /// Another run is using the thread.
+    Thread { thread: String, held_by: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub enum Decision {
+    Answered {
+        value: Value,
+    },
+    Approved,
+    Denied {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// The uncertain write happened.
+    Completed {
+        value: Value,
+    },
+    /// The uncertain write did not happen.
+    Absent,
+    /// The time came, the limit was raised or the thread came free.
+    Over,
+}
+
+impl Wait {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Question { .. } => "question",
+            Self::Approval { .. } => "approval",
+            Self::Replay { .. } => "replay",
+            Self::Uncertain { .. } => "uncertain",
+            Self::Limit { .. } => "limit",
+            Self::Timer { .. } => "timer",
+            Self::Message { .. } => "message",
+            Self::Thread { .. } => "thread",
+        }
+    }
+
+    /// When it ends by itself.
+    pub fn until(&self) -> Option<Time> {
+        match self {
+            Self::Question { until, .. } | Self::Approval { until, .. } => *until,
+            Self::Timer { until, .. } => Some(*until),
+            _ => None,
+        }
+    }
+
+    /// The type of the answer, if this is a question.
+    pub fn answer_type(&self) -> Option<Type> {
+        let Self::Question { answer_type, .. } = self else { return None };
+        Type::declared(answer_type).ok()
+    }
+
+    /// Whether a person's decision is of the kind that ends this wait. Approving and denying answer a boolean question.
+    pub fn takes(&self, decision: &Decision) -> bool {
+        match (self, decision) {
+            (Self::Question { .. }, Decision::Approved | Decision::Denied { .. }) => {
+                self.answer_type().is_some_and(|ty| matches!(ty.shape(), Type::Boolean))
+            }
+            (Self::Question { .. }, Decision::Answered { .. })
+            | (Self::Approval { .. } | Self::Replay { .. }, Decision::Approved | Decision::Denied { .. })
+            | (Self::Uncertain { .. }, Decision::Completed { .. } | Decision::Absent) => true,
+            _ => false,
+        }
+    }
+
+    /// A person's decision as it is recorded, or why it does not end this wait.
+    pub fn accept(&self, decision: Decision) -> Result<Decision, Error> {
+        if !self.takes(&decision) {
+            return Err(Error::new(Code::NotPending, format!("that does not settle a wait of the kind `{}`", self.kind())));
+        }
+        if let Decision::Answered { value } | Decision::Completed { value } = &decision {
+            crate::value::check_limits(value).map_err(|why| Error::new(Code::InvalidInput, why))?;
+        }
+        let (answer, ty) = match (decision, self.answer_type()) {
+            (Decision::Answered { value }, Some(ty)) => (value, ty),
+            (Decision::Approved, Some(ty)) => (true.into(), ty),
+            (Decision::Denied { .. }, Some(ty)) => (false.into(), ty),
+            (decision, _) => return Ok(decision),
+        };
+        let refuse = |problems: Vec<Problem>| Error::new(Code::InvalidInput, format!("the answer {}", Problem::summary(&problems)));
+        Ok(Decision::Answered { value: ty.conform(&answer).map_err(refuse)? })
+    }
+}

@@ -1,0 +1,243 @@
+//! The gate, up to the intent. Every op and every tool passes it, whether a step, a hook or another op calls it:
+//!
+//! cancelled? → before-hooks → validate → policy → reuse → approval → unresolved writes? → budget → record the intent
+//!
+//! A node that has to wait somewhere comes through from the top again, so each check holds at the moment of the intent.
+//! The runtime does the rest: sync → cancelled? → run → scrub secrets.
+
+use super::env::{Env, conform};
+use super::meter::Activity;
+use super::node::{Id, ROOT};
+use super::rules::{Ruling, subject, tool_name};
+use super::{Command, Host, Machine, Start, idempotency_key};
+use crate::catalog::Arguments;
+use crate::journal::{Body, Fingerprint, Wait};
+use crate::plan::{Limit, OpCall, Subject};
+use crate::resources::missing_variable;
+use crate::value::shorten;
+use crate::{Code, Effect, Error, Map, Type, Value, suggest};
+
+/// What a node at the gate waits for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Hold {
+    /// An uncertain write to be settled.
+    Unresolved,
+    /// A slot under this node's `limits.concurrency`.
+    Slot(Id),
+}
+
+impl Machine {
+    /// Takes a call of an entry of `tools` through the gate, and returns whether the step may go on.
+    pub(super) fn pass_call(&mut self, id: Id, host: &dyn Host) -> Result<bool, Error> {
+        let step = self.nodes[id].step.0.clone();
+        let Some(call) = step.call.as_ref().filter(|_| self.nodes[id].work().call_args.is_none()) else { return Ok(true) };
+        let args = Env::at(self, id).eval(&call.args)?;
+        let Some(args) = self.before_hooks(id, args)? else { return Ok(false) };
+        let args = conform(&args, &call.takes, &format!("the arguments of `{}`", call.tool)).map_err(invalid_arguments)?;
+        let ruling = self.ruling(id, &args)?;
+        let is_reusable = step.op().is_some_and(|op| {
+            let op_args = Env::at(self, id).with_args(&args).eval(&op.args).and_then(|it| validate(op, &it));
+            op_args.is_ok_and(|op_args| self.is_reusable(id, &fingerprint(op, op_args, host)))
+        });
+        if is_reusable || self.is_approved(id, ruling, &args) {
+            self.record(id, Body::CallAdmitted { tool: call.tool.clone(), args });
+        }
+        Ok(false)
+    }
+
+    pub(super) fn pass_op(&mut self, id: Id, op: &OpCall, host: &dyn Host) -> Result<(), Error> {
+        let is_own_call = self.nodes[id].step.call.is_none();
+        let written = Env::at(self, id).eval(&op.args)?;
+        let hooked = if is_own_call { self.before_hooks(id, written.clone())? } else { Some(written.clone()) };
+        let Some(hooked) = hooked else { return Ok(()) };
+        let args = validate(op, &hooked)?;
+        let ruling = if is_own_call { self.ruling(id, &args)? } else { Ruling::Allow };
+        let fingerprint = fingerprint(op, args.clone(), host);
+        if self.reuse_earlier(id, fingerprint.clone())
+            || self.awaits_replay_review(id, op, &args)
+            || !self.is_approved(id, ruling, &args)
+            || self.awaits_cache(id, Some(&fingerprint), host)
+            || self.is_held(id, op.effect)
+        {
+            return Ok(());
+        }
+        let real_args = match self.with_secrets(id, op, (&written, &args), host) {
+            Ok(real_args) => real_args,
+            Err(error) => {
+                self.fault(error.at(&self.nodes[id].address));
+                return Ok(());
+            }
+        };
+        if self.is_within_budget(id, op, &args, host)? {
+            self.start_intent(id, op, fingerprint, real_args);
+        }
+        Ok(())
+    }
+
+    /// An approval is bound to the arguments that it was given for.
+    fn is_approved(&mut self, id: Id, ruling: Ruling, args: &Value) -> bool {
+        let Ruling::Ask(timeout) = ruling else { return true };
+        let is_approved = self.nodes[id].work().approved_args.as_ref() == Some(args);
+        if !is_approved {
+            let (tool, until) = (tool_name(&self.nodes[id].step), timeout.map(|timeout| self.live.now.after(timeout)));
+            self.record(id, Body::WaitOpened(Box::new(Wait::Approval { tool, args: args.clone(), until })));
+        }
+        is_approved
+    }
+
+    fn hold_on(&self, id: Id, effect: Effect) -> Option<Hold> {
+        let unresolved = (effect != Effect::Read).then_some(Hold::Unresolved);
+        let slots = self.meters(id).map(|(owner, _)| Hold::Slot(owner));
+        unresolved.into_iter().chain(slots).find(|hold| self.holds(*hold))
+    }
+
+    fn holds(&self, hold: Hold) -> bool {
+        match hold {
+            Hold::Unresolved => self.counts.unresolved > 0,
+            Hold::Slot(owner) => self.nodes.get(owner).and_then(|node| node.meter.as_ref()).is_some_and(|meter| {
+                meter.limits.concurrency.is_some_and(|most| meter.count(Activity::Working) >= most)
+            }),
+        }
+    }
+
+    fn is_held(&mut self, id: Id, effect: Effect) -> bool {
+        let Some(hold) = self.hold_on(id, effect) else { return false };
+        if !std::mem::replace(&mut self.nodes[id].live.is_held, true) {
+            self.live.held.entry(hold).or_default().push_back(id);
+        }
+        self.set_activity(id, Activity::Excused);
+        true
+    }
+
+    /// The node that has waited longest for a hold that has lifted.
+    pub(super) fn next_released(&mut self) -> Option<Id> {
+        loop {
+            let hold = self.live.held.keys().copied().find(|hold| !self.holds(*hold))?;
+            match self.live.held.get_mut(&hold).and_then(|queue| queue.pop_front()) {
+                Some(id) if self.nodes.get_mut(id).is_some_and(|node| std::mem::take(&mut node.live.is_held)) => return Some(id),
+                Some(_) => {}
+                None => drop(self.live.held.remove(&hold)),
+            }
+        }
+    }
+
+    /// The limit of the run, or of its batch, that keeps model calls from starting.
+    pub(super) fn blocking_limit(&self, host: &dyn Host) -> Option<Limit> {
+        self.nodes[ROOT].meter.as_ref().and_then(|meter| meter.spent.blocks_models(&meter.limits)).or_else(|| host.blocks_models())
+    }
+
+    fn is_within_budget(&mut self, id: Id, op: &OpCall, args: &Value, host: &dyn Host) -> Result<bool, Error> {
+        if op.signature.calls_model {
+            for (owner, meter) in self.meters(id).filter(|(owner, _)| *owner != ROOT) {
+                if let Some(limit) = meter.spent.blocks_models(&meter.limits) {
+                    let (owner, most) = (&self.nodes[owner].address, meter.limits.get(limit).unwrap_or_else(String::new));
+                    return Err(Error::new(Code::BudgetExhausted, format!("the limit `{limit}: {most}` of `{owner}` is spent")));
+                }
+            }
+            if let Some(limit) = self.blocking_limit(host) {
+                self.record(id, Body::WaitOpened(Box::new(Wait::Limit { limit })));
+                return Ok(false);
+            }
+        }
+        if op.effect == Effect::Read || self.nodes[id].work().is_repeat {
+            return Ok(true);
+        }
+        let is_free = self.nodes[id].in_finally_of.is_some();
+        let Some(owner) = self.spent_write_limit(id).or_else(|| (!is_free && !host.claim_write()).then_some(ROOT)) else {
+            return Ok(true);
+        };
+        let node = &self.nodes[id];
+        let call_args = node.work.as_ref().and_then(|work| work.call_args.as_ref());
+        let (Subject::Text(target) | Subject::Script(target)) = subject(&node.step, call_args.unwrap_or(args));
+        let (op, target) = (tool_name(&node.step), shorten(&target, 500));
+        if owner == id {
+            return Err(Error::new(Code::BudgetExhausted, format!("its limit on writes is spent, so `{op}` was not started")));
+        }
+        self.record(id, Body::IntentDropped { op, target, limit_of: self.nodes[owner].address.clone() });
+        Ok(false)
+    }
+
+    /// The arguments with the real values of secrets, wherever a hook has left them as they were written.
+    fn with_secrets(&self, id: Id, op: &OpCall, (written, args): (&Value, &Value), host: &dyn Host) -> Result<Value, Error> {
+        fn restore(args: &Value, masked: &Value, real: &Value) -> Value {
+            let Some(fields) = args.as_object().filter(|_| masked != real) else {
+                return if args == masked { real.clone() } else { args.clone() };
+            };
+            Value::object(fields.iter().map(|(key, field)| {
+                let inner = masked.get(key).zip(real.get(key));
+                (key.clone(), inner.map_or_else(|| field.clone(), |(masked, real)| restore(field, masked, real)))
+            }))
+        }
+        if op.secrets.is_empty() {
+            return Ok(args.clone());
+        }
+        if let Some(name) = op.secrets.iter().find(|name| host.secret(name).is_none()) {
+            return Err(missing_variable(name));
+        }
+        // The error of a template may quote the values that it was given.
+        let unusable = |_| Error::new(Code::InvalidResource, format!("a template fails with the real value of {}", suggest::list(op.secrets.iter().map(|it| &**it))));
+        Ok(restore(args, written, &Env::at(self, id).with_secrets(host).eval(&op.args).map_err(unusable)?))
+    }
+
+    fn start_intent(&mut self, id: Id, op: &OpCall, fingerprint: Fingerprint, real_args: Value) {
+        let Fingerprint { op: name, args, identity } = fingerprint;
+        let (consumed, creation) = (self.outlets(id).is_consumed(), &self.given.creation);
+        let node = &mut self.nodes[id];
+        let (step, attempt, needs, is_free) = (node.address.clone(), node.attempt, node.needs, node.in_finally_of.is_some());
+        let work = node.work();
+        let is_write = op.effect != Effect::Read;
+        let seed = if work.is_replay_approved { &creation.nonce } else { &creation.seed };
+        let recorded = work.key.clone().filter(|_| work.args.as_ref() == Some(&args));
+        let key = is_write.then(|| recorded.unwrap_or_else(|| idempotency_key(seed, &step, &args).into()));
+        let (memo, checkpoint, repeat) = (work.memo.clone(), work.checkpoint.clone(), is_write && work.is_repeat);
+        let (effect, free) = (op.effect, is_write && is_free);
+        self.record(id, Body::StepStarted { op: name, args: args.clone(), effect, attempt, key: key.clone(), identity, repeat, free });
+        self.live.commands.push(Command::Start(Box::new(Start {
+            step,
+            signature: op.signature.clone(),
+            args: real_args,
+            masked_args: args,
+            resources: op.resources.clone(),
+            effect,
+            attempt,
+            key,
+            memo,
+            checkpoint,
+            consumed,
+            needs: if is_write { self.seq } else { needs },
+        })));
+    }
+}
+
+fn invalid_arguments(error: Error) -> Error {
+    Error { code: Code::InvalidArguments, ..error }
+}
+
+pub(super) fn fingerprint(op: &OpCall, args: Value, host: &dyn Host) -> Fingerprint {
+    let identity = args.as_object().and_then(|args| host.identity(&op.signature, args, &op.resources));
+    Fingerprint { op: op.signature.name.clone(), args, identity }
+}
+
+/// The arguments as the op gets them. An optional one that is `null` is left out, unless `null` is a value for it.
+fn validate(op: &OpCall, args: &Value) -> Result<Value, Error> {
+    let what = || format!("the arguments of `{}`", op.signature.name);
+    let (params, given) = match (&op.signature.arguments, args) {
+        (Arguments::Typed(Type::Any), _) => return Ok(args.clone()),
+        (Arguments::Typed(takes), _) => return conform(args, takes, &what()).map_err(invalid_arguments),
+        (Arguments::Named(params), Value::Object(given)) => (params, given),
+        (Arguments::Named(_), _) => return conform(args, &Type::Object, &what()).map_err(invalid_arguments),
+    };
+    let refuse = |why: String| Error::new(Code::InvalidArguments, format!("{}: {why}", what()));
+    if let Some(unknown) = given.keys().find(|key| params.iter().all(|param| param.name != *key)) {
+        return Err(refuse(format!("`{unknown}` is unknown")).maybe_hint(suggest::hint(unknown, params.iter().map(|it| it.name))));
+    }
+    let mut valid = Map::new();
+    for param in params {
+        match given.get(param.name).filter(|value| param.required || **value != Value::Null || matches!(param.ty, Type::Any)) {
+            Some(value) => drop(valid.insert(param.name, conform(value, &param.ty, &format!("`{}`", param.name)).map_err(invalid_arguments)?)),
+            None if param.required => return Err(refuse(format!("`{}` is missing", param.name))),
+            None => {}
+        }
+    }
+    Ok(valid.into())
+}

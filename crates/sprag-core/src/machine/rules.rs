@@ -1,0 +1,169 @@
+//! Which policies and hooks govern a call, and what they make of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Machine;
+use super::children::{AFTER, BEFORE};
+use super::node::{Id, Part, Place};
+use crate::catalog::{Arguments, Target};
+use crate::journal::ChildRequest;
+use crate::plan::{File, Kind, Step, Subject, Verdict};
+use crate::source::tidy_path;
+use crate::value::{kind_of, preview};
+use crate::{Code, Effect, Error, Value};
+
+/// A workflow around a call.
+struct Governor {
+    node: Id,
+    file: Arc<File>,
+    /// The call is inside a tool that this workflow has let through already.
+    is_inside_tool: bool,
+}
+
+pub(super) enum Ruling {
+    Allow,
+    Ask(Option<Duration>),
+}
+
+/// What a call is known by: the tool, or the kind of op.
+pub(super) fn tool_name(step: &Step) -> Arc<str> {
+    step.call.as_ref().map_or_else(|| step.kind.name().into(), |call| call.tool.clone())
+}
+
+/// The argument that says what a call acts on.
+pub(super) fn subject(step: &Step, args: &Value) -> Subject {
+    let text = |value: Option<&Value>| match value {
+        Some(Value::List(words)) => words.iter().map(Value::to_text).collect::<Vec<_>>().join(" "),
+        Some(other) => other.to_text().into_owned(),
+        None => String::new(),
+    };
+    let first = |takes: &crate::Type| match takes.fields() {
+        Some(fields) => fields.first().and_then(|field| args.get(&field.name)),
+        None => Some(args),
+    };
+    match (&step.call, step.op().map(|op| (op.signature.target, &op.signature.arguments))) {
+        (Some(call), _) => Subject::Text(text(first(&call.takes))),
+        (None, Some((Target::Script(name), _))) => Subject::Script(text(args.get(name))),
+        (None, Some((Target::Path(name), _))) => Subject::Text(tidy_path(&text(args.get(name)))),
+        (None, Some((_, Arguments::Named(params)))) => Subject::Text(text(params.first().and_then(|it| args.get(it.name)))),
+        (None, Some((_, Arguments::Typed(takes)))) => Subject::Text(text(first(takes))),
+        (None, None) => Subject::Text(String::new()),
+    }
+}
+
+impl Machine {
+    /// The workflows around a node that have a policy or hooks, from the inside out. Hooks are governed by none.
+    fn governors(&self, id: Id) -> Vec<Governor> {
+        let (mut governors, mut is_inside_tool) = (Vec::new(), false);
+        for node in self.ancestry(id).map(|id| &self.nodes[id]) {
+            let above = &self.nodes[node.parent];
+            let is_body = match &node.place {
+                Place::Child(name) if name.starts_with(BEFORE) || name.starts_with(AFTER) => return Vec::new(),
+                Place::Slot(Part::Body, _) | Place::Item(_) => true,
+                Place::Slot(Part::Handler, _) => {
+                    is_inside_tool |= above.step.on_error.as_ref().is_some_and(|handler| handler.of_tool);
+                    false
+                }
+                _ => false,
+            };
+            if let (true, Kind::Workflow { file, .. }) = (is_body, &above.step.kind)
+                && (file.policy.is_some() || !file.before.is_empty() || !file.after.is_empty())
+            {
+                governors.push(Governor { node: node.parent, file: file.clone(), is_inside_tool });
+            }
+            is_inside_tool |= is_body && above.step.call.is_some();
+        }
+        // A tool is the unit that is allowed, so its own steps need no more. Another tool that it calls has its name.
+        let step = &self.nodes[id].step;
+        let is_tool = step.call.is_some() || step.op().is_some_and(|op| matches!(op.signature.arguments, Arguments::Typed(_)));
+        governors.retain(|governor| is_tool || !governor.is_inside_tool);
+        governors
+    }
+
+    /// The strictest verdict of the policies around a call. With no rule, reads are allowed and writes ask.
+    pub(super) fn ruling(&self, id: Id, args: &Value) -> Result<Ruling, Error> {
+        let step = &self.nodes[id].step;
+        let effect = if step.call.is_some() { step.effect } else { step.effect_of_op() };
+        let mut ruling = Ruling::Allow;
+        for Governor { file, is_inside_tool, .. } in self.governors(id) {
+            let Some(policy) = &file.policy else { continue };
+            let tool = tool_name(step);
+            let by_default = if effect == Effect::Read || is_inside_tool { Verdict::Allow } else { Verdict::Ask };
+            match policy.judge(&tool, &subject(step, args)).unwrap_or((by_default, None)) {
+                (Verdict::Deny, rule) => {
+                    let rule = rule.map_or(&*tool, |rule| &rule.text);
+                    return Err(Error::new(Code::Denied, format!("the policy denies `{tool}` by its rule `{rule}`")));
+                }
+                (Verdict::Ask, _) => {
+                    let earlier = if let Ruling::Ask(timeout) = ruling { timeout } else { None };
+                    ruling = Ruling::Ask(earlier.into_iter().chain(policy.timeout).min());
+                }
+                (Verdict::Allow, _) => {}
+            }
+        }
+        Ok(ruling)
+    }
+
+    /// Each hook with the node of its workflow. Those of outer workflows have the last word.
+    fn hooks(&self, id: Id, after: bool) -> Vec<(Id, Arc<str>)> {
+        let of = |governor: Governor| {
+            let hooks = if after { &governor.file.after } else { &governor.file.before };
+            hooks.iter().map(|hook| (governor.node, hook.clone())).collect::<Vec<_>>()
+        };
+        self.governors(id).into_iter().flat_map(of).collect()
+    }
+
+    /// The outcome of a hook, which is begun if it has not been.
+    fn hook(&mut self, id: Id, name: &str, (home, tool): (Id, Arc<str>), given: Value) -> Option<Result<Value, Error>> {
+        if let Some(child) = self.nodes[id].work().children.get(name) {
+            return child.outcome.as_ref().map(|(outcome, _)| outcome.clone());
+        }
+        // A hook that declares its arguments gets only those.
+        let takes = self.file_of(home).and_then(|file| file.tools.get(&tool)?.call.as_ref()?.takes.fields());
+        let is_taken = |key: &Arc<str>| takes.is_none_or(|fields| fields.iter().any(|field| field.name == *key));
+        let fields = given.as_object().into_iter().flat_map(crate::Map::iter).filter(|(key, _)| is_taken(key));
+        let args = Value::object(fields.map(|(key, value)| (key.clone(), value.clone())));
+        self.record_child(id, name, ChildRequest::Call { tool, args }, home);
+        None
+    }
+
+    /// The arguments as the before-hooks leave them, or `None` while one runs.
+    pub(super) fn before_hooks(&mut self, id: Id, mut args: Value) -> Result<Option<Value>, Error> {
+        for (at, hook) in self.hooks(id, false).into_iter().enumerate() {
+            let (tool, name) = (tool_name(&self.nodes[id].step), hook.1.clone());
+            let denied = |why: String| Error::new(Code::Denied, format!("the hook `{name}` denied `{tool}`: {why}"));
+            let given = Value::object([("tool", Value::String(tool.clone())), ("args", args.clone())]);
+            let Some(outcome) = self.hook(id, &format!("{BEFORE}{at}"), hook, given) else { return Ok(None) };
+            let value = outcome.map_err(|error| denied(format!("it failed: {}", error.message)))?;
+            // A process or a model gives its answer as `output`.
+            let answer = value.get("output").filter(|output| output.as_object().is_some()).unwrap_or(&value);
+            match (answer.get("deny"), answer.get("args")) {
+                (Some(Value::Bool(true)), _) => return Err(denied("it gave no reason".into())),
+                (Some(Value::String(why)), _) => return Err(denied(why.to_string())),
+                (Some(Value::Null | Value::Bool(false)) | None, Some(Value::Null) | None) => {}
+                (Some(Value::Null | Value::Bool(false)) | None, Some(changed)) => args = changed.clone(),
+                (Some(other), _) => return Err(denied(format!("its `deny` is {} ({})", kind_of(other), preview(other)))),
+            }
+        }
+        Ok(Some(args))
+    }
+
+    pub(super) fn has_after_hooks(&self, id: Id) -> bool {
+        let step = &self.nodes[id].step;
+        (step.call.is_some() || step.op().is_some()) && !self.hooks(id, true).is_empty()
+    }
+
+    /// Whether an after-hook has yet to end. They only observe, so what they give is not looked at.
+    pub(super) fn awaits_after_hooks(&mut self, id: Id, result: &Value) -> bool {
+        if !self.has_after_hooks(id) || self.nodes[id].work().is_reused {
+            return false;
+        }
+        let tool = Value::String(tool_name(&self.nodes[id].step));
+        let work = self.nodes[id].work();
+        let args = work.call_args.clone().or(work.args.clone()).into();
+        let given = Value::object([("tool", tool), ("args", args), ("result", result.clone())]);
+        let mut hooks = self.hooks(id, true).into_iter().enumerate();
+        hooks.any(|(at, hook)| self.hook(id, &format!("{AFTER}{at}"), hook, given.clone()).is_none())
+    }
+}

@@ -1,0 +1,47 @@
+//! Finds the step that an address names, without a run.
+
+use std::sync::Arc;
+
+use super::{Block, Step, Workflow};
+use crate::{Address, Code, Error, suggest};
+
+/// Where an address stands if the workflow is read from top to bottom. Positions compare in that order.
+pub(crate) type Position = Vec<u64>;
+
+impl Workflow {
+    /// Refuses an address that no run of this workflow can have.
+    pub fn check_address(&self, address: &Address) -> Result<(), Error> {
+        self.locate(address).map(drop)
+    }
+
+    /// The children of an op have names of its choosing, so any address below an op has the op's position.
+    pub(crate) fn locate(&self, address: &Address) -> Result<Position, Error> {
+        let unknown = |hint| Error::new(Code::UnknownStep, format!("`{}` has no step `{address}`", self.name)).maybe_hint(hint);
+        let (mut step, mut position) = (self.root.clone(), Position::new());
+        for part in address.as_str().split('/') {
+            if step.kind.item().is_some() {
+                return Err(unknown(Some(format!("name an item, as in `{}[0]/{part}`", step.id))));
+            }
+            let part = Address::from(part);
+            let (name, index) = part.split_item().map_or((part.as_str(), None), |(name, index)| (name, Some(index)));
+            let inner = inner_steps(&step);
+            let Some(at) = inner.iter().position(|inner| &*inner.segment == name) else {
+                let has_children = step.op().is_some_and(|op| matches!(op.signature.arguments, crate::catalog::Arguments::Typed(_)));
+                let hint = suggest::hint(name, inner.iter().map(|inner| &*inner.segment));
+                return if has_children { Ok(position) } else { Err(unknown(hint)) };
+            };
+            position.push(at as u64);
+            step = inner[at].clone();
+            if let Some(index) = index {
+                position.push(index);
+                step = step.kind.item().cloned().ok_or_else(|| unknown(Some(format!("`{name}` has no items"))))?;
+            }
+        }
+        Ok(position)
+    }
+}
+
+fn inner_steps(step: &Step) -> Vec<Arc<Step>> {
+    let asides = step.verify.iter().chain(step.on_error.iter().map(|handler| &handler.block)).cloned();
+    step.kind.blocks().into_iter().chain(asides).flat_map(|block: Arc<Block>| block.steps.clone()).collect()
+}

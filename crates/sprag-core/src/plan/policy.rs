@@ -1,0 +1,126 @@
+//! Which calls are allowed, need an approval or are denied.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Verdict {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// `name` or `name(argument)`, in both of which `*` stands for any text.
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub text: String,
+    name: String,
+    argument: Option<String>,
+}
+
+/// What the argument of a rule is matched against.
+#[derive(Debug)]
+pub(crate) enum Subject {
+    Text(String),
+    Script(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Policy {
+    pub allow: Vec<Rule>,
+    pub ask: Vec<Rule>,
+    pub deny: Vec<Rule>,
+    /// After this long without an answer, an approval is denied.
+    pub timeout: Option<Duration>,
+}
+
+impl Rule {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (name, argument) = match text.split_once('(') {
+            Some((name, rest)) => (name, Some(rest.strip_suffix(')').ok_or("this rule lacks its closing `)`")?)),
+            None => (text, None),
+        };
+        Ok(Self { text: text.to_owned(), name: name.trim().to_owned(), argument: argument.map(str::to_owned) })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn names(&self, tool: &str) -> bool {
+        matches(&self.name, tool)
+    }
+
+    fn covers(&self, tool: &str, part: &str) -> bool {
+        self.names(tool) && self.argument.as_deref().is_none_or(|argument| matches(argument, part))
+    }
+}
+
+impl Policy {
+    /// The verdict of the rules, if any rule speaks of this call, and the rule that denies it.
+    pub fn judge(&self, tool: &str, subject: &Subject) -> Option<(Verdict, Option<&Rule>)> {
+        let (whole, line) = match subject {
+            Subject::Text(text) => (text, Line { commands: vec![text.clone()], hides_more: false }),
+            Subject::Script(script) => (script, Line::read(script)),
+        };
+        let touches = |rule: &&Rule| line.commands.iter().chain([whole]).any(|part| rule.covers(tool, part));
+        if let Some(rule) = self.deny.iter().find(touches) {
+            return Some((Verdict::Deny, Some(rule)));
+        }
+        let by_argument = |rule: &Rule| rule.names(tool) && rule.argument.is_some();
+        let is_opaque = line.hides_more && [&self.deny, &self.ask].into_iter().flatten().any(by_argument);
+        if is_opaque || self.ask.iter().any(|rule| touches(&rule)) {
+            return Some((Verdict::Ask, None));
+        }
+        let allows = |part: &String| self.allow.iter().any(|rule| rule.covers(tool, part));
+        if self.allow.iter().any(|rule| rule.names(tool) && rule.argument.is_none()) {
+            return Some((Verdict::Allow, None));
+        }
+        let verdict = if !line.hides_more && line.commands.iter().all(allows) { Verdict::Allow } else { Verdict::Ask };
+        line.commands.iter().any(allows).then_some((verdict, None))
+    }
+}
+
+/// The commands of a shell line, each with single spaces and without quotes.
+struct Line {
+    commands: Vec<String>,
+    /// It substitutes or redirects, or cannot be read for sure, so its commands do not tell all that it does.
+    hides_more: bool,
+}
+
+impl Line {
+    fn read(script: &str) -> Self {
+        let (mut commands, mut command, mut hides_more, mut quote) = (Vec::new(), String::new(), false, None);
+        let mut chars = script.chars().peekable();
+        while let Some(c) = chars.next() {
+            match (quote, c) {
+                (Some(open), _) if c == open => quote = None,
+                (Some('\''), _) => command.push(c),
+                (_, '\\') => command.extend(chars.next().filter(|next| *next != '\n')),
+                (_, '`') | (None, '(' | ')' | '<' | '>') => {
+                    hides_more = true;
+                    commands.push(std::mem::take(&mut command));
+                }
+                (_, '$') if matches!(chars.peek(), Some('(' | '{' | '\'')) => hides_more = true,
+                (None, '\'' | '"') => quote = Some(c),
+                // A quote inside a comment opens nothing.
+                (None, '#') if command.is_empty() || command.ends_with([' ', '\t']) => {
+                    hides_more |= std::iter::from_fn(|| chars.next_if(|next| *next != '\n')).any(|c| ";&|".contains(c));
+                }
+                (None, ';' | '&' | '|' | '\n') => commands.push(std::mem::take(&mut command)),
+                _ => command.push(c),
+            }
+        }
+        commands.push(command);
+        let tidy = |command: &String| command.split_whitespace().collect::<Vec<_>>().join(" ");
+        let commands = commands.iter().map(tidy).filter(|command| !command.is_empty()).collect();
+        Self { commands, hides_more: hides_more || quote.is_some() }
+    }
+}
+
+/// Whether `text` fits `pattern`, in which `*` stands for any text.
+fn matches(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let Some(inner) = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail)) else { return false };
+    middle.split('*').try_fold(inner, |text, piece| Some(text.split_once(piece)?.1)).is_some()
+}

@@ -1,0 +1,155 @@
+//! Keeps credentials out of what is recorded and shown.
+//!
+//! `scrub` replaces known secrets before anything is recorded. `redact` hides, in views, what merely looks like one.
+
+use std::sync::{Arc, LazyLock};
+
+use regex_lite::Regex;
+
+use crate::{Bytes, Error, Value};
+
+const HIDDEN: &str = "[redacted]";
+
+/// A field with one of these endings in its name holds a credential.
+const NAMES: [&str; 12] = [
+    "authorization", "cookie", "password", "passwd", "passphrase", "secret", "token", "apikey", "accesskey", "secretkey",
+    "privatekey", "credentials",
+];
+
+/// What is kept of a match is in its groups.
+const PATTERNS: [&str; 9] = [
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+    r"\b(?:sk|rk|pk)[-_](?:[A-Za-z]+[-_])?[A-Za-z0-9_-]{8,}[0-9][A-Za-z0-9_-]*",
+    r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|hf_|npm_|xox[abeprs]-|AIza|ya29\.)[A-Za-z0-9_-]{16,}",
+    r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    r"\beyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
+    r"\b((?i:bearer) )[A-Za-z0-9._~+/-]{12,}=*",
+    r"\b((?i:authorization: *(?:basic|token)) )[A-Za-z0-9._~+/-]{8,}=*",
+    r"(://[^\s/:@]+:)[^\s/@\[]+(@)",
+    r#"((?i:password|passwd|secret|token|api[_-]?key|access[_-]?key)(?:=["']?|": ?"|: ))[A-Za-z0-9._~+/-]{8,}=*"#,
+];
+
+/// Text without any of these cannot match, and skips the slow search.
+const CUES: [&str; 27] = [
+    "private key", "sk-", "sk_", "rk-", "rk_", "pk-", "pk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "hf_",
+    "npm_", "xox", "aiza", "ya29", "akia", "asia", "eyj", "bearer", "authorization", "@", "pass", "secret",
+];
+
+static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| match Regex::new(&PATTERNS.join("|")) {
+    Ok(regex) => regex,
+    Err(error) => unreachable!("the patterns are fixed: {error}"),
+});
+
+/// The value with whatever looks like a credential hidden.
+pub fn redact(value: &Value) -> Value {
+    match value {
+        Value::String(text) => redact_text(text).map_or_else(|| value.clone(), Value::from),
+        Value::List(list) => list.iter().map(redact).collect(),
+        Value::Object(map) => Value::object(map.iter().map(|(key, field)| {
+            let is_credential = field.as_str().is_some_and(|text| !text.is_empty() && !is_mask(text)) && names_credential(key);
+            (key.clone(), if is_credential { HIDDEN.into() } else { redact(field) })
+        })),
+        other => other.clone(),
+    }
+}
+
+fn redact_text(text: &str) -> Option<String> {
+    let lower = text.to_ascii_lowercase();
+    if text.len() < 12 || !CUES.iter().chain(&["token", "key"]).any(|cue| lower.contains(cue)) {
+        return None;
+    }
+    let hide = |found: &regex_lite::Captures<'_>| {
+        let mut kept = found.iter().skip(1).flatten().map(|group| group.as_str());
+        format!("{}{HIDDEN}{}", kept.next().unwrap_or(""), kept.next().unwrap_or(""))
+    };
+    Some(CREDENTIAL.replace_all(text, hide).into_owned())
+}
+
+fn names_credential(key: &str) -> bool {
+    let name: String = key.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
+    NAMES.iter().any(|ending| name.ends_with(ending))
+}
+
+/// What stands in the record where the secret `name` was placed.
+pub fn mask(name: &str) -> String {
+    format!("[secret {name}]")
+}
+
+fn is_mask(text: &str) -> bool {
+    text.ends_with(']') && text.contains("[secret ")
+}
+
+/// The values of a run's secrets, each with its mask.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets(Vec<(String, String)>);
+
+impl Secrets {
+    /// Also hides each value as a URL, a JSON string or a trimmed line would spell it.
+    pub fn new(secrets: impl IntoIterator<Item = (String, String)>) -> Self {
+        let spellings = |(name, value): (String, String)| {
+            let json = Value::from(value.as_str()).to_string();
+            let form = value.split(' ').map(crate::template::encode_component).collect::<Vec<_>>().join("+");
+            [json[1..json.len() - 1].to_owned(), crate::template::encode_component(&value), form, value.trim().to_owned(), value]
+                .map(|spelling| (spelling, mask(&name)))
+        };
+        let mut all: Vec<_> = secrets.into_iter().flat_map(spellings).filter(|(value, _)| !value.trim().is_empty()).collect();
+        // A secret that holds another is replaced first.
+        all.sort_by(|one, other| other.0.len().cmp(&one.0.len()).then_with(|| one.cmp(other)));
+        all.dedup_by(|one, other| one.0 == other.0);
+        Self(all)
+    }
+
+    pub fn values(&self) -> Vec<String> {
+        self.0.iter().map(|(value, _)| value.clone()).collect()
+    }
+
+    pub fn scrub(&self, value: Value) -> Value {
+        if self.0.is_empty() { value } else { self.scrubbed(&value) }
+    }
+
+    pub fn scrub_error(&self, error: Error) -> Error {
+        Error {
+            message: self.text(&error.message).to_string(),
+            hint: error.hint.map(|hint| self.text(&hint).as_ref().into()),
+            value: error.value.map(|value| Box::new(self.scrub(*value))),
+            ..error
+        }
+    }
+
+    fn scrubbed(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => Value::String(self.text(text)),
+            Value::Bytes(bytes) => self.bytes(bytes.data()).map_or_else(|| value.clone(), |data| Bytes::new(data, bytes.mime()).into()),
+            Value::List(list) => list.iter().map(|element| self.scrubbed(element)).collect(),
+            Value::Object(map) => Value::object(map.iter().map(|(key, field)| (self.text(key), self.scrubbed(field)))),
+            Value::Integer(number) => {
+                let digits = number.to_string();
+                self.0.iter().find(|(secret, _)| *secret == digits).map_or_else(|| value.clone(), |(_, mask)| mask.as_str().into())
+            }
+            other => other.clone(),
+        }
+    }
+
+    fn text(&self, text: &str) -> Arc<str> {
+        let replaced = self.0.iter().any(|(secret, _)| text.contains(secret)).then(|| self.bytes(text.as_bytes()));
+        replaced.flatten().and_then(|bytes| String::from_utf8(bytes).ok()).map_or_else(|| text.into(), Arc::from)
+    }
+
+    /// In one pass, so that no secret is found inside another's mask. `None` if there is nothing to replace.
+    fn bytes(&self, mut rest: &[u8]) -> Option<Vec<u8>> {
+        let (mut out, mut is_changed) = (Vec::with_capacity(rest.len()), false);
+        while let [first, tail @ ..] = rest {
+            match self.0.iter().find(|(secret, _)| rest.starts_with(secret.as_bytes())) {
+                Some((secret, mask)) => {
+                    out.extend_from_slice(mask.as_bytes());
+                    (rest, is_changed) = (&rest[secret.len()..], true);
+                }
+                None => {
+                    out.push(*first);
+                    rest = tail;
+                }
+            }
+        }
+        is_changed.then_some(out)
+    }
+}

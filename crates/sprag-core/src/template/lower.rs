@@ -1,0 +1,306 @@
+//! Writes a parsed template out again in its strict form, and notes what it reads. Statements are here, and
+//! expressions in `lower_expr`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use minijinja::machinery::ast::{self, Stmt};
+use minijinja::machinery::{Token, parse, tokenize};
+
+use super::facts::{Fact, facts};
+use crate::Value;
+use crate::source::join_path;
+
+/// The parser builds a chain of operators without recursion, and everything after it recurses along the chain.
+const MAX_TOKENS_IN_A_TAG: usize = 2_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Form {
+    /// Exactly one `{{ … }}`, whose value keeps its type.
+    Expression,
+    Text,
+    /// Text whose values are percent-encoded after the host.
+    Url,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Key {
+    Name(Arc<str>),
+    Index(usize),
+    /// Known only when the template runs.
+    Computed,
+}
+
+impl Key {
+    pub(super) fn follow<'v>(&self, value: &'v Value) -> Option<&'v Value> {
+        match self {
+            Self::Name(name) => value.get(name),
+            Self::Index(index) => value.as_list()?.get(*index),
+            Self::Computed => None,
+        }
+    }
+}
+
+/// A name that a template reads, with the keys that it follows. Ranges are bytes of the template.
+#[derive(Clone, Debug)]
+pub(crate) struct Read {
+    pub name: String,
+    pub range: Range<usize>,
+    pub keys: Vec<(Key, Range<usize>)>,
+    /// It stands under `default` or `is defined`.
+    pub guarded: bool,
+    pub facts: Vec<Fact>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Include {
+    pub path: String,
+    pub range: Range<usize>,
+    /// The template's own variables at that place.
+    pub locals: Vec<String>,
+    pub facts: Vec<Fact>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Mistake {
+    pub range: Range<usize>,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Lowered {
+    pub source: String,
+    pub form: Form,
+    pub path: Option<Vec<Key>>,
+    pub reads: Vec<Read>,
+    pub includes: Vec<Include>,
+    pub mistakes: Vec<Mistake>,
+    /// What holds if this expression is true, and if it is false.
+    pub if_true: Vec<Fact>,
+    pub if_false: Vec<Fact>,
+}
+
+pub(crate) fn is_template(text: &str) -> bool {
+    ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))
+}
+
+pub(super) fn file_name(path: &str) -> String {
+    format!("file:{path}")
+}
+
+/// Lowers a template that stands in the file `file`. With `Form::Text`, a lone `{{ … }}` stays text too.
+pub(crate) fn lower(source: &str, file: &str, wanted: Form) -> Result<Lowered, Mistake> {
+    check_length(source)?;
+    let tree = parse(source, "", super::syntax()).map_err(|error| Mistake {
+        range: error.range().unwrap_or(0..source.len()),
+        message: format!("this template does not parse: {}", error.detail().unwrap_or("syntax error")),
+        hint: Some("to keep `{{`, `{%` or `{#` as text, put it between `{% raw %}` and `{% endraw %}`".into())
+            .filter(|_| !source.contains("{{") || source.contains("{{.") || source.contains("{{ .")),
+    })?;
+    let mut lower = Lower { file, is_url: wanted == Form::Url, ..Lower::default() };
+    let children = if let Stmt::Template(template) = &tree { &template.children[..] } else { &[] };
+    let (mut path, mut if_true, mut if_false) = (None, Vec::new(), Vec::new());
+    let (form, source) = match children {
+        [Stmt::EmitExpr(lone)] if wanted != Form::Text => {
+            (if_true, if_false) = (facts(&lone.expr, true), facts(&lone.expr, false));
+            let source = format!("{{{{ {}|__keep }}}}", lower.expr(&lone.expr));
+            path = lower.plain_path(&lone.expr);
+            (Form::Expression, source)
+        }
+        _ => (if lower.is_url { Form::Url } else { Form::Text }, lower.body(children)),
+    };
+    let Lower { reads, includes, mistakes, .. } = lower;
+    Ok(Lowered { source, form, path, reads, includes, mistakes, if_true, if_false })
+}
+
+fn check_length(source: &str) -> Result<(), Mistake> {
+    let mut count = 0;
+    for (token, span) in tokenize(source, false, super::syntax()).map_while(Result::ok) {
+        count = if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { count + 1 };
+        if count > MAX_TOKENS_IN_A_TAG {
+            let message = format!("an expression may hold {MAX_TOKENS_IN_A_TAG} names, values and operators at most");
+            return Err(Mistake { range: range(span), message, hint: None });
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn range(span: minijinja::machinery::Span) -> Range<usize> {
+    span.start_offset as usize..span.end_offset as usize
+}
+
+pub(super) fn quote(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+#[derive(Default)]
+pub(super) struct Lower<'a> {
+    file: &'a str,
+    is_url: bool,
+    pub locals: Vec<String>,
+    pub facts: Vec<Fact>,
+    pub reads: Vec<Read>,
+    includes: Vec<Include>,
+    mistakes: Vec<Mistake>,
+    /// Only the text is wanted, so conditions are not looked into.
+    text_only: bool,
+}
+
+impl Lower<'_> {
+    /// The same text for conditions that differ only in spaces, quotes and parentheses.
+    pub(super) fn canonical(condition: &ast::Expr<'_>) -> String {
+        Lower { text_only: true, ..Lower::default() }.expr(condition)
+    }
+
+    pub(super) fn mistake(&mut self, range: Range<usize>, message: String, hint: Option<String>) {
+        self.mistakes.push(Mistake { range, message, hint });
+    }
+
+    /// Runs `inner` where `condition` is known to be `outcome`.
+    pub(super) fn given<T>(&mut self, condition: &ast::Expr<'_>, outcome: bool, inner: impl FnOnce(&mut Self) -> T) -> T {
+        let known = self.facts.len();
+        if !self.text_only {
+            self.facts.extend(facts(condition, outcome));
+        }
+        let result = inner(self);
+        self.facts.truncate(known);
+        result
+    }
+
+    /// Runs `inner` in a scope of its own for the template's variables.
+    fn scoped(&mut self, inner: impl FnOnce(&mut Self) -> String) -> String {
+        let known = self.locals.len();
+        let text = inner(self);
+        self.locals.truncate(known);
+        text
+    }
+
+    fn body(&mut self, statements: &[Stmt<'_>]) -> String {
+        statements.iter().map(|statement| self.statement(statement)).collect()
+    }
+
+    fn statement(&mut self, statement: &Stmt<'_>) -> String {
+        match statement {
+            Stmt::Template(template) => self.body(&template.children),
+            Stmt::EmitRaw(text) if text.raw.contains('{') => format!("{{{{ {} }}}}", quote(text.raw)),
+            Stmt::EmitRaw(text) => text.raw.to_owned(),
+            Stmt::EmitExpr(emit) => {
+                format!("{{{{ {}{} }}}}", self.printed(&emit.expr), if self.is_url { "|__url" } else { "" })
+            }
+            Stmt::IfCond(branch) => {
+                let condition = self.expr(&branch.expr);
+                let then = self.given(&branch.expr, true, |lower| lower.body(&branch.true_body));
+                let otherwise = self.given(&branch.expr, false, |lower| lower.body(&branch.false_body));
+                format!("{{% if {condition} %}}{then}{{% else %}}{otherwise}{{% endif %}}")
+            }
+            Stmt::ForLoop(each) => self.for_loop(each),
+            Stmt::Set(set) => {
+                let value = self.expr(&set.expr);
+                format!("{{% set {} = {value} %}}", self.target(&set.target))
+            }
+            Stmt::SetBlock(set) => {
+                let filter = set.filter.as_ref().map_or(String::new(), |filter| self.expr(filter));
+                let body = self.captured(&set.body);
+                format!("{{% set {}{filter} %}}{body}{{% endset %}}", self.target(&set.target))
+            }
+            Stmt::WithBlock(with) => self.scoped(|lower| {
+                let mut assign = |(target, value): &(ast::Expr<'_>, ast::Expr<'_>)| {
+                    let value = lower.expr(value);
+                    format!("{} = {value}", lower.target(target))
+                };
+                let assignments: Vec<String> = with.assignments.iter().map(&mut assign).collect();
+                format!("{{% with {} %}}{}{{% endwith %}}", assignments.join(", "), lower.body(&with.body))
+            }),
+            Stmt::FilterBlock(block) => {
+                let (filter, body) = (self.expr(&block.filter), self.captured(&block.body));
+                let encode = if self.is_url { "|__url" } else { "" };
+                format!("{{% filter {}{encode} %}}{body}{{% endfilter %}}", filter.trim_start_matches('|'))
+            }
+            Stmt::Macro(definition) => self.macro_definition(definition),
+            Stmt::Include(include) => self.include(include),
+            Stmt::Continue(_) => "{% continue %}".into(),
+            Stmt::Break(_) => "{% break %}".into(),
+            Stmt::AutoEscape(it) => self.unsupported("autoescape", it.span()),
+            Stmt::Block(it) => self.unsupported("block", it.span()),
+            Stmt::Import(it) => self.unsupported("import", it.span()),
+            Stmt::FromImport(it) => self.unsupported("from", it.span()),
+            Stmt::Extends(it) => self.unsupported("extends", it.span()),
+            Stmt::CallBlock(it) => self.unsupported("call", it.span()),
+            Stmt::Do(it) => self.unsupported("do", it.span()),
+        }
+    }
+
+    fn unsupported(&mut self, tag: &str, span: minijinja::machinery::Span) -> String {
+        let hint = "the tags are `if`, `for`, `set`, `with`, `filter`, `macro`, `include` and `raw`";
+        self.mistake(range(span), format!("templates have no `{tag}` tag"), Some(hint.into()));
+        String::new()
+    }
+
+    /// Text that becomes a value. In a URL it is encoded when that value is placed.
+    fn captured(&mut self, body: &[Stmt<'_>]) -> String {
+        let is_url = std::mem::replace(&mut self.is_url, false);
+        let text = self.scoped(|lower| lower.body(body));
+        self.is_url = is_url;
+        text
+    }
+
+    fn for_loop(&mut self, each: &ast::ForLoop<'_>) -> String {
+        let list = self.expr(&each.iter);
+        let head_and_body = self.scoped(|lower| {
+            let target = lower.target(&each.target);
+            let filter = each.filter_expr.as_ref().map_or(String::new(), |test| format!(" if {}", lower.expr(test)));
+            lower.locals.push("loop".into());
+            let recursive = if each.recursive { " recursive" } else { "" };
+            format!("{{% for {target} in {list}{filter}{recursive} %}}{}", lower.body(&each.body))
+        });
+        format!("{head_and_body}{{% else %}}{}{{% endfor %}}", self.scoped(|lower| lower.body(&each.else_body)))
+    }
+
+    fn macro_definition(&mut self, definition: &ast::Macro<'_>) -> String {
+        self.locals.push(definition.name.into());
+        self.scoped(|lower| {
+            let without_default = definition.args.len() - definition.defaults.len();
+            let mut parameter = |(at, name): (usize, &ast::Expr<'_>)| {
+                let default = at.checked_sub(without_default).map(|at| format!("={}", lower.expr(&definition.defaults[at])));
+                lower.target(name) + default.as_deref().unwrap_or("")
+            };
+            let parameters: Vec<String> = definition.args.iter().enumerate().map(&mut parameter).collect();
+            let body = lower.captured(&definition.body);
+            format!("{{% macro {}({}) %}}{body}{{% endmacro %}}", definition.name, parameters.join(", "))
+        })
+    }
+
+    fn include(&mut self, include: &ast::Spanned<ast::Include<'_>>) -> String {
+        let range = range(include.name.span());
+        let name = include.name.as_const();
+        match name.as_ref().and_then(|name| name.as_str()) {
+            Some(name) if !include.ignore_missing && !self.is_url => {
+                let path = join_path(self.file, name);
+                let tag = format!("{{% include {} %}}", quote(&file_name(&path)));
+                self.includes.push(Include { path, range, locals: self.locals.clone(), facts: self.facts.clone() });
+                tag
+            }
+            _ => {
+                let message = "`include` takes the literal path of a file that exists, and cannot stand in a `url`";
+                self.mistake(range, message.into(), Some("a run keeps the files that it includes".into()));
+                String::new()
+            }
+        }
+    }
+
+    /// The left side of an assignment, whose names are the template's own from here on.
+    fn target(&mut self, target: &ast::Expr<'_>) -> String {
+        let mut several = |items: &[ast::Expr<'_>]| items.iter().map(|item| self.target(item) + ",").collect::<String>();
+        match target {
+            ast::Expr::List(list) => format!("({})", several(&list.items)),
+            ast::Expr::Tuple(tuple) => format!("({})", several(&tuple.items)),
+            ast::Expr::GetAttr(field) => format!("{}.{}", self.target(&field.expr), field.name),
+            ast::Expr::Var(name) => {
+                self.locals.push(name.id.into());
+                name.id.into()
+            }
+            other => self.expr(other),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Jinja templates, made strict.
+//!
+//! minijinja parses and runs them. In between, `lower` rewrites each one, so that reading what is not there is always
+//! an error, and notes what it reads for the checker.
+
+mod bridge;
+mod facts;
+mod filters;
+mod lower;
+mod lower_expr;
+mod url;
+
+use std::sync::Arc;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+
+pub(crate) use facts::Fact;
+pub(crate) use url::encode_component;
+pub(crate) use lower::{Form, Key, Lowered, Read, is_template, lower};
+
+use crate::value::{check_limits, shorten};
+use crate::{Code, Error, Map, Value};
+
+/// Bounds the time and memory of one rendering: about 20 million operations, or a gigabyte of text.
+const FUEL: u64 = 20_000_000;
+
+/// A value of a workflow, with templates at any depth.
+#[derive(Clone, Debug)]
+pub enum Expr {
+    Literal(Value),
+    Template(Arc<Template>),
+    List(Vec<Expr>),
+    Object(Vec<(Arc<str>, Expr)>),
+}
+
+impl Expr {
+    /// A list, which is a literal if its elements are.
+    pub(crate) fn list(elements: Vec<Expr>) -> Self {
+        let literals: Option<Value> = elements.iter().map(|element| element.literal().cloned()).collect();
+        literals.map_or(Self::List(elements), Self::Literal)
+    }
+
+    pub(crate) fn object(fields: Vec<(Arc<str>, Expr)>) -> Self {
+        let literals: Option<Map> = fields.iter().map(|(key, field)| Some((key.clone(), field.literal()?.clone()))).collect();
+        literals.map_or(Self::Object(fields), |map| Self::Literal(map.into()))
+    }
+
+    pub(crate) fn literal(&self) -> Option<&Value> {
+        if let Self::Literal(value) = self { Some(value) } else { None }
+    }
+}
+
+/// What a template needs from its scope.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Need {
+    /// A step's id, `inputs`, `run`, `item`, `index`, `error` or a name given by `as`.
+    Name(Arc<str>),
+    /// These keys of `state`.
+    State(Vec<Arc<str>>),
+    Secrets(Vec<Arc<str>>),
+    /// The `args` of this tool.
+    Args(Arc<str>),
+}
+
+impl Need {
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Name(name) => name,
+            Self::State(_) => "state",
+            Self::Secrets(_) => "secrets",
+            Self::Args(_) => "args",
+        }
+    }
+}
+
+/// Where templates get their values.
+pub(crate) trait Names {
+    fn get(&self, need: &Need) -> Option<Value>;
+}
+
+#[derive(Debug)]
+pub struct Template {
+    name: String,
+    source: String,
+    form: Form,
+    /// The keys, if the template is nothing but a name and keys. Most are, and skip the interpreter.
+    path: Option<Vec<Key>>,
+    needs: Vec<Need>,
+}
+
+impl Template {
+    /// Stands in for a template whose error is reported, so that it is not also judged as a literal.
+    pub(crate) fn broken() -> Self {
+        Self { name: String::new(), source: String::new(), form: Form::Text, path: None, needs: Vec::new() }
+    }
+}
+
+/// The compiled templates of a workflow and of all that it includes.
+#[derive(Debug)]
+pub struct Templates {
+    env: Environment<'static>,
+    count: usize,
+}
+
+fn syntax() -> SyntaxConfig {
+    match SyntaxConfig::builder().keep_trailing_newline(true).build() {
+        Ok(syntax) => syntax,
+        Err(_) => unreachable!("only custom delimiters can be invalid"),
+    }
+}
+
+impl Templates {
+    pub(crate) fn new() -> Self {
+        let mut env = Environment::new();
+        env.set_syntax(syntax());
+        env.set_undefined_behavior(UndefinedBehavior::Strict);
+        env.set_auto_escape_callback(|_| AutoEscape::None);
+        env.set_fuel(Some(FUEL));
+        env.set_debug(false);
+        env.set_recursion_limit(100);
+        filters::install(&mut env);
+        Self { env, count: 0 }
+    }
+
+    pub(crate) fn add(&mut self, source: &str, lowered: &Lowered, needs: Vec<Need>) -> Result<Template, String> {
+        self.count += 1;
+        let name = format!("#{}", self.count);
+        self.env.add_template_owned(name.clone(), lowered.source.clone()).map_err(too_complex)?;
+        Ok(Template { name, source: source.to_owned(), form: lowered.form, path: lowered.path.clone(), needs })
+    }
+
+    pub(crate) fn add_file(&mut self, path: &str, lowered: &Lowered) -> Result<(), String> {
+        self.env.add_template_owned(lower::file_name(path), lowered.source.clone()).map_err(too_complex)
+    }
+
+    pub(crate) fn eval(&self, expr: &Expr, names: &dyn Names) -> Result<Value, Error> {
+        let value = self.build(expr, names)?;
+        let is_part_of_a_checked_value = match expr {
+            Expr::Literal(_) => true,
+            Expr::Template(template) => template.path.is_some(),
+            Expr::List(_) | Expr::Object(_) => false,
+        };
+        if !is_part_of_a_checked_value {
+            check_limits(&value).map_err(|why| Error::new(Code::InvalidValue, why))?;
+        }
+        Ok(value)
+    }
+
+    fn build(&self, expr: &Expr, names: &dyn Names) -> Result<Value, Error> {
+        match expr {
+            Expr::Literal(value) => Ok(value.clone()),
+            Expr::Template(template) => self.render(template, names),
+            Expr::List(list) => list.iter().map(|element| self.build(element, names)).collect(),
+            Expr::Object(fields) => {
+                let fields = fields.iter().map(|(key, field)| Ok((key.clone(), self.build(field, names)?)));
+                fields.collect::<Result<Map, Error>>().map(Value::from)
+            }
+        }
+    }
+
+    fn render(&self, template: &Template, names: &dyn Names) -> Result<Value, Error> {
+        if let (Some(keys), [need]) = (&template.path, template.needs.as_slice())
+            && let Some(root) = names.get(need)
+            && let Some(found) = keys.iter().try_fold(&root, |value, key| key.follow(value))
+        {
+            return Ok(found.clone());
+        }
+        let scope = Arc::new(bridge::Scope::new(template.needs.iter().filter_map(|need| Some((need, names.get(need)?)))));
+        let compiled = self.env.get_template(&template.name);
+        let text = compiled.and_then(|compiled| compiled.render(minijinja::Value::from_dyn_object(scope.clone())));
+        let text = text.map_err(|error| explain(&error, &template.source))?;
+        match template.form {
+            Form::Text => Ok(text.into()),
+            Form::Url => url::assemble(&text).map(Value::from),
+            Form::Expression => scope.kept().ok_or_else(|| Error::new(Code::Internal, "an expression gave no value")),
+        }
+    }
+}
+
+fn too_complex(error: minijinja::Error) -> String {
+    format!("this template is too complex: {}", error.detail().unwrap_or("it cannot be compiled"))
+}
+
+fn explain(error: &minijinja::Error, source: &str) -> Error {
+    let mut innermost = error;
+    while let Some(cause) = std::error::Error::source(innermost) {
+        match (cause.downcast_ref::<Error>(), cause.downcast_ref::<minijinja::Error>()) {
+            (Some(ours), _) => return ours.clone(),
+            (None, Some(inner)) => innermost = inner,
+            (None, None) => break,
+        }
+    }
+    let source = shorten(source.trim(), 120);
+    match innermost.kind() {
+        ErrorKind::UndefinedError => Error::new(Code::UndefinedValue, format!("`{source}` uses a value that is not there")),
+        ErrorKind::OutOfFuel => Error::new(Code::TemplateFailed, format!("`{source}` does too much work"))
+            .hint("a template may take about 20 million operations; move this into a `for_each` or a command"),
+        kind => {
+            let detail = innermost.detail().map_or_else(|| kind.to_string(), str::to_owned);
+            Error::new(Code::TemplateFailed, format!("`{source}` failed: {detail}"))
+        }
+    }
+}
