@@ -132,7 +132,17 @@ impl Signature {
         diagnostics: &'a mut Diagnostics,
     ) -> Site<'a> {
         let (effect, returns, yields) = (self.effect, self.returns.clone(), self.yields.clone());
-        let mut site = Site { args, known, resources, diagnostics, effect, returns, yields, key_variables: Vec::new(), unpriced: None };
+        let mut site = Site {
+            args,
+            known,
+            resources,
+            diagnostics,
+            effect,
+            returns,
+            yields,
+            key_variables: Vec::new(),
+            unpriced: None,
+        };
         self.refine.iter().for_each(|refine| refine(&mut site));
         site
     }

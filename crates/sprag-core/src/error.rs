@@ -99,7 +99,12 @@ impl Code {
     pub fn is_retried(&self) -> bool {
         !matches!(
             self,
-            Self::Panicked | Self::Denied | Self::BudgetExhausted | Self::StreamDiverged | Self::StreamCut | Self::ResponseUnusable
+            Self::Panicked
+                | Self::Denied
+                | Self::BudgetExhausted
+                | Self::StreamDiverged
+                | Self::StreamCut
+                | Self::ResponseUnusable
         )
     }
 }

@@ -12,8 +12,18 @@ const HIDDEN: &str = "[redacted]";
 
 /// A field with one of these endings in its name holds a credential.
 const NAMES: [&str; 12] = [
-    "authorization", "cookie", "password", "passwd", "passphrase", "secret", "token", "apikey", "accesskey", "secretkey",
-    "privatekey", "credentials",
+    "authorization",
+    "cookie",
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "apikey",
+    "accesskey",
+    "secretkey",
+    "privatekey",
+    "credentials",
 ];
 
 /// What is kept of a match is in its groups.
@@ -31,8 +41,33 @@ const PATTERNS: [&str; 9] = [
 
 /// Text without any of these cannot match, and skips the slow search.
 const CUES: [&str; 27] = [
-    "private key", "sk-", "sk_", "rk-", "rk_", "pk-", "pk_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "hf_",
-    "npm_", "xox", "aiza", "ya29", "akia", "asia", "eyj", "bearer", "authorization", "@", "pass", "secret",
+    "private key",
+    "sk-",
+    "sk_",
+    "rk-",
+    "rk_",
+    "pk-",
+    "pk_",
+    "ghp_",
+    "gho_",
+    "ghu_",
+    "ghs_",
+    "ghr_",
+    "_pat_",
+    "glpat-",
+    "hf_",
+    "npm_",
+    "xox",
+    "aiza",
+    "ya29",
+    "akia",
+    "asia",
+    "eyj",
+    "bearer",
+    "authorization",
+    "@",
+    "pass",
+    "secret",
 ];
 
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| match Regex::new(&PATTERNS.join("|")) {
@@ -46,7 +81,8 @@ pub fn redact(value: &Value) -> Value {
         Value::String(text) => redact_text(text).map_or_else(|| value.clone(), Value::from),
         Value::List(list) => list.iter().map(redact).collect(),
         Value::Object(map) => Value::object(map.iter().map(|(key, field)| {
-            let is_credential = field.as_str().is_some_and(|text| !text.is_empty() && !is_mask(text)) && names_credential(key);
+            let is_credential =
+                field.as_str().is_some_and(|text| !text.is_empty() && !is_mask(text)) && names_credential(key);
             (key.clone(), if is_credential { HIDDEN.into() } else { redact(field) })
         })),
         other => other.clone(),
@@ -89,10 +125,17 @@ impl Secrets {
         let spellings = |(name, value): (String, String)| {
             let json = Value::from(value.as_str()).to_string();
             let form = value.split(' ').map(crate::template::encode_component).collect::<Vec<_>>().join("+");
-            [json[1..json.len() - 1].to_owned(), crate::template::encode_component(&value), form, value.trim().to_owned(), value]
-                .map(|spelling| (spelling, mask(&name)))
+            [
+                json[1..json.len() - 1].to_owned(),
+                crate::template::encode_component(&value),
+                form,
+                value.trim().to_owned(),
+                value,
+            ]
+            .map(|spelling| (spelling, mask(&name)))
         };
-        let mut all: Vec<_> = secrets.into_iter().flat_map(spellings).filter(|(value, _)| !value.trim().is_empty()).collect();
+        let mut all: Vec<_> =
+            secrets.into_iter().flat_map(spellings).filter(|(value, _)| !value.trim().is_empty()).collect();
         // A secret that holds another is replaced first.
         all.sort_by(|one, other| other.0.len().cmp(&one.0.len()).then_with(|| one.cmp(other)));
         all.dedup_by(|one, other| one.0 == other.0);
@@ -119,12 +162,17 @@ impl Secrets {
     fn scrubbed(&self, value: &Value) -> Value {
         match value {
             Value::String(text) => Value::String(self.text(text)),
-            Value::Bytes(bytes) => self.bytes(bytes.data()).map_or_else(|| value.clone(), |data| Bytes::new(data, bytes.mime()).into()),
+            Value::Bytes(bytes) => {
+                self.bytes(bytes.data()).map_or_else(|| value.clone(), |data| Bytes::new(data, bytes.mime()).into())
+            }
             Value::List(list) => list.iter().map(|element| self.scrubbed(element)).collect(),
             Value::Object(map) => Value::object(map.iter().map(|(key, field)| (self.text(key), self.scrubbed(field)))),
             Value::Integer(number) => {
                 let digits = number.to_string();
-                self.0.iter().find(|(secret, _)| *secret == digits).map_or_else(|| value.clone(), |(_, mask)| mask.as_str().into())
+                self.0
+                    .iter()
+                    .find(|(secret, _)| *secret == digits)
+                    .map_or_else(|| value.clone(), |(_, mask)| mask.as_str().into())
             }
             other => other.clone(),
         }

@@ -30,7 +30,12 @@ impl Totals {
     }
 
     pub fn add_usage(&mut self, usage: &Usage) {
-        self.add(Totals { input_tokens: usage.input_tokens, output_tokens: usage.output_tokens, cost: usage.cost, writes: 0 });
+        self.add(Totals {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cost: usage.cost,
+            writes: 0,
+        });
     }
 
     pub fn to_value(&self) -> Value {

@@ -65,9 +65,11 @@ impl Compiler<'_> {
             Some(node) => self.diagnostics.map(node).iter().map(|entry| self.state_key(entry, parts.is_top)).collect(),
             None => Vec::new(),
         };
-        let [steps, finally] = [parts.steps, parts.finally].map(|list| list.map_or(&[][..], |list| self.steps_of(list)));
+        let [steps, finally] =
+            [parts.steps, parts.finally].map(|list| list.map_or(&[][..], |list| self.steps_of(list)));
         let ids = steps.iter().chain(finally).filter_map(|step| step.get("id")?.as_str()).map(Arc::from).collect();
-        let frame = Frame { ids, state: state.iter().map(|key| (key.name.clone(), key.merge)).collect(), ..Frame::default() };
+        let frame =
+            Frame { ids, state: state.iter().map(|key| (key.name.clone(), key.merge)).collect(), ..Frame::default() };
         let ((block, shape), _) = self.within(frame, |compiler| {
             let (mut block, mut order) = (Block { state, ..Block::default() }, Order::default());
             let last = compiler.add_steps(steps, parts, &mut block, &mut order);
@@ -172,12 +174,16 @@ impl Compiler<'_> {
         } else {
             self.diagnostics.keys(node, &["initial", "merge", "keep"]);
         }
-        let merge = node.get("merge").and_then(|merge| self.diagnostics.choice(merge, &MERGES)).unwrap_or(Merge::Replace);
+        let merge =
+            node.get("merge").and_then(|merge| self.diagnostics.choice(merge, &MERGES)).unwrap_or(Merge::Replace);
         let keep = node.get("keep").and_then(|keep| self.diagnostics.choice(keep, &[("thread", keep.span)]));
         if let Some(at) = keep.filter(|_| !is_top) {
             self.diagnostics.error(at, "only the workflow's own `state` can be kept in a thread");
         }
-        let initial = self.diagnostics.required(node, "initial").map(|initial| self.expr_of(initial, &merge.holds(), Mode::PLAIN).0);
+        let initial = self
+            .diagnostics
+            .required(node, "initial")
+            .map(|initial| self.expr_of(initial, &merge.holds(), Mode::PLAIN).0);
         let initial = initial.unwrap_or(Expr::Literal(crate::Value::Null));
         StateKey { name: entry.key.clone(), initial, merge, keep: keep.is_some() }
     }

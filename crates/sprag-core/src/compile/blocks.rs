@@ -55,7 +55,9 @@ impl Compiler<'_> {
             for node in nodes {
                 let Some(checked) = compiler.listed_step(node) else { continue };
                 if let Some(after) = node.entry("after") {
-                    compiler.diagnostics.error(after.key_span, "the steps of a race start together, so none has `after`");
+                    compiler
+                        .diagnostics
+                        .error(after.key_span, "the steps of a race start together, so none has `after`");
                 }
                 if block.steps.iter().any(|other| other.id == checked.step.id) {
                     let at = node.descend(&["id".into()]).span;
@@ -77,7 +79,9 @@ impl Compiler<'_> {
         let file = self.main_argument(node, "file", &["inputs"]).and_then(|named| {
             let name = self.diagnostics.string(named)?;
             if is_template(name) {
-                self.diagnostics.error(named.span, "`file` is a literal path").hint("choose among files with a `switch`");
+                self.diagnostics
+                    .error(named.span, "`file` is a literal path")
+                    .hint("choose among files with a `switch`");
                 return None;
             }
             self.workflow_file(&join_path(&self.unit.path, name), named.span)
@@ -86,7 +90,8 @@ impl Compiler<'_> {
         let (inputs, _) = self.expr_of(inputs, &wanted, Mode::PLAIN);
         let compiled = file?;
         if let Some(kept) = compiled.file.block.state.iter().find(|key| key.keep) {
-            let message = format!("{} is not kept in a thread when its workflow runs as a step", suggest::list([&*kept.name]));
+            let message =
+                format!("{} is not kept in a thread when its workflow runs as a step", suggest::list([&*kept.name]));
             self.diagnostics.note(node.span, message);
         }
         self.unit.outside_references += 1;

@@ -16,7 +16,8 @@ pub(crate) const MAX_PASSES: u64 = 1_000_000_000;
 const MAX_BUFFER: u64 = 10_000_000;
 const OVERLAPS: [(&str, Overlap); 3] =
     [("queue", Overlap::Queue), ("replace", Overlap::Replace), ("drop_oldest", Overlap::DropOldest)];
-const COLLECTS: [(&str, Collect); 3] = [("values", Collect::Values), ("outcomes", Collect::Outcomes), ("none", Collect::None)];
+const COLLECTS: [(&str, Collect); 3] =
+    [("values", Collect::Values), ("outcomes", Collect::Outcomes), ("none", Collect::None)];
 
 impl Compiler<'_> {
     pub(super) fn loop_block(&mut self, node: &Node) -> (Kind, Shape) {
@@ -44,7 +45,8 @@ impl Compiler<'_> {
 
         let item = Step::new("", Kind::Do(block));
         let concurrency = self.concurrency(node, &item, &uses);
-        let collect = node.get("collect").and_then(|it| self.diagnostics.choice(it, &COLLECTS)).unwrap_or(Collect::Values);
+        let collect =
+            node.get("collect").and_then(|it| self.diagnostics.choice(it, &COLLECTS)).unwrap_or(Collect::Values);
         let (buffer, overlap) = self.flow(node, collect);
         let outcome = Type::record([("status", Type::String), ("value", body.value.clone()), ("error", error_type())]);
         let element = if collect == Collect::Outcomes { outcome } else { body.value };
@@ -72,12 +74,16 @@ impl Compiler<'_> {
             }
             (Some(list), None) => {
                 let (list, ty) = self.expr_of(list, &Type::list(Type::Any), Mode::PLAIN);
-                Some((Source::List(list), if let Type::List(element) = ty.shape() { Type::clone(element) } else { Type::Any }))
+                Some((
+                    Source::List(list),
+                    if let Type::List(element) = ty.shape() { Type::clone(element) } else { Type::Any },
+                ))
             }
             (None, Some(from)) => self.stream(from).map(|(id, element)| (Source::Stream(id), element)),
             _ => {
                 node.as_map()?;
-                self.diagnostics.error(node.span, "a `for_each` takes either `in` (a list) or `from` (a step that streams)");
+                self.diagnostics
+                    .error(node.span, "a `for_each` takes either `in` (a list) or `from` (a step that streams)");
                 None
             }
         }
@@ -92,14 +98,19 @@ impl Compiler<'_> {
             };
             let at = node.entry("in").or(node.entry("from")).map_or(node.span, |entry| entry.key_span);
             let message = format!("these items run one at a time, since {why}");
-            self.diagnostics.note(at, message).hint("set `concurrency` to let them overlap, or to 1 to say that this is meant");
+            self.diagnostics
+                .note(at, message)
+                .hint("set `concurrency` to let them overlap, or to 1 to say that this is meant");
             return Expr::Literal(1.into());
         };
         let concurrency = self.count(given, MAX_CONCURRENCY);
         if concurrency.literal() != Some(&1.into()) {
             for (key, (_, at)) in uses.state_updated.iter().filter(|(_, (merge, _))| *merge == Merge::Replace) {
-                let hint = format!("give `{key}` a `merge` of `add`, `append`, `extend` or `update`, or set `concurrency: 1`");
-                self.diagnostics.error(*at, format!("items that overlap would race to replace `state.{key}`")).hint(hint);
+                let hint =
+                    format!("give `{key}` a `merge` of `add`, `append`, `extend` or `update`, or set `concurrency: 1`");
+                self.diagnostics
+                    .error(*at, format!("items that overlap would race to replace `state.{key}`"))
+                    .hint(hint);
             }
         }
         concurrency

@@ -101,7 +101,10 @@ impl Compiler<'_> {
                     }
                 }
             }
-            (Expr::Template(_), _) | (_, Type::Any) | (Expr::Object(_), Type::Object) | (Expr::List(_), Type::List(_)) => {}
+            (Expr::Template(_), _)
+            | (_, Type::Any)
+            | (Expr::Object(_), Type::Object)
+            | (Expr::List(_), Type::List(_)) => {}
             _ => drop(self.diagnostics.expect(node, wanted.describe(), None::<()>)),
         }
     }
@@ -120,7 +123,8 @@ impl Compiler<'_> {
                 return constant(true.into());
             }
         };
-        let (source, added) = if text.starts_with("{{") { (text.to_owned(), 0) } else { (format!("{{{{ {text} }}}}"), 3) };
+        let (source, added) =
+            if text.starts_with("{{") { (text.to_owned(), 0) } else { (format!("{{{{ {text} }}}}"), 3) };
         let (expr, _, lowered) = self.template(&source, &Place { span: node.span, text, added }, Mode::PLAIN);
         let Some(Lowered { form, if_true, if_false, .. }) = lowered else { return constant(true.into()) };
         if form != Form::Expression {
@@ -170,7 +174,14 @@ impl Compiler<'_> {
     }
 
     /// `outer` holds the variables and facts of the templates that include this one.
-    fn gather(&mut self, lowered: &Lowered, place: &Place<'_>, mode: Mode, outer: (&[String], &[Fact]), into: &mut Gathered) {
+    fn gather(
+        &mut self,
+        lowered: &Lowered,
+        place: &Place<'_>,
+        mode: Mode,
+        outer: (&[String], &[Fact]),
+        into: &mut Gathered,
+    ) {
         for read in lowered.reads.iter().filter(|read| !outer.0.contains(&read.name)) {
             into.ty = self.given(outer.1, |compiler| compiler.check_read(read, place, mode, &mut into.needs));
         }
@@ -217,7 +228,8 @@ impl Compiler<'_> {
             ("secrets", _) => self.read_secret(first_key, at(self), mode, needs),
             (name, None) => self.unknown_name(name, at(self)),
             (name, Some((depth, Binding { shape, origin }))) => {
-                let need = if let Origin::Args(tool) = &origin { Need::Args(tool.clone()) } else { Need::Name(name.into()) };
+                let need =
+                    if let Origin::Args(tool) = &origin { Need::Args(tool.clone()) } else { Need::Name(name.into()) };
                 if let Origin::Step { index, when } = origin {
                     self.unit.frames[depth].uses.reads.entry(index).or_insert(place.span);
                     if !read.guarded && !when.is_empty() {
@@ -243,7 +255,9 @@ impl Compiler<'_> {
         for key in &keys {
             let Some((owner, _)) = self.find_state(key) else { continue };
             self.unit.needs.push((owner, Need::State(vec![key.clone()])));
-            self.unit.frames[owner..].iter_mut().for_each(|frame| drop(frame.uses.state_read.insert(key.clone())));
+            for frame in &mut self.unit.frames[owner..] {
+                frame.uses.state_read.insert(key.clone());
+            }
         }
         match needs.iter_mut().find(|need| matches!(need, Need::State(_))) {
             Some(Need::State(known)) => {
@@ -287,9 +301,10 @@ impl Compiler<'_> {
                     None => (name, suggest::hint(name, fields.iter().map(|field| &*field.name))),
                 },
                 (Type::List(_), Key::Name(name)) if &**name == "length" => (name, Some("write `… | length`".into())),
-                (Type::List(_), Key::Name(name)) => {
-                    (name, Some(format!("it is a list: take one element with `[0]`, or use `| map(attribute='{name}')`")))
-                }
+                (Type::List(_), Key::Name(name)) => (
+                    name,
+                    Some(format!("it is a list: take one element with `[0]`, or use `| map(attribute='{name}')`")),
+                ),
                 (Type::String | Type::Integer | Type::Number | Type::Boolean, Key::Name(name)) => {
                     (name, Some(format!("it is {}", ty.describe())))
                 }
@@ -319,7 +334,8 @@ impl Compiler<'_> {
                 let end = text[at..].find("}}").map_or(text.len(), |length| at + length + 2);
                 let span = self.span_in(&Place { span: node.span, text, added: 0 }, &(at..end));
                 let template = crate::value::shorten(&text[at..end], 60);
-                let hint = format!("pass the value through `env`: {{script: '… \"$VALUE\"', env: {{VALUE: \"{template}\"}}}}");
+                let hint =
+                    format!("pass the value through `env`: {{script: '… \"$VALUE\"', env: {{VALUE: \"{template}\"}}}}");
                 self.diagnostics.error(span, "a script is not a template").hint(hint);
             }
         }

@@ -10,8 +10,19 @@ use crate::plan::{Durability, File, Limits};
 use crate::source::{self, Node, Span};
 
 const KEYS: [&str; 13] = [
-    "name", "description", "inputs", "state", "steps", "finally", "outputs", "yields", "limits", "durability", "tools",
-    "policy", "hooks",
+    "name",
+    "description",
+    "inputs",
+    "state",
+    "steps",
+    "finally",
+    "outputs",
+    "yields",
+    "limits",
+    "durability",
+    "tools",
+    "policy",
+    "hooks",
 ];
 
 #[derive(Clone)]
@@ -51,7 +62,8 @@ impl Compiler<'_> {
             self.diagnostics.error(top.span, "the workflow has no `steps`");
         }
         self.unit.resources = Arc::new(self.resources(top));
-        self.unit.inputs = top.get("inputs").map_or(Type::record([]), |inputs| self.declared(inputs, Type::declared_fields));
+        self.unit.inputs =
+            top.get("inputs").map_or(Type::record([]), |inputs| self.declared(inputs, Type::declared_fields));
         let tools = self.tools(top);
         self.found.tool_names.extend(tools.keys().cloned());
 

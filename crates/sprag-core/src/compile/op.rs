@@ -30,11 +30,17 @@ impl Compiler<'_> {
 
         let resources = self.unit.resources.clone();
         self.found.ops.push(OpUse { signature: signature.clone(), known, resources: resources.clone() });
-        let secrets = self.unit.needs[needs..].iter().flat_map(|(_, need)| if let Need::Secrets(names) = need { &names[..] } else { &[] });
+        let secrets = self.unit.needs[needs..]
+            .iter()
+            .flat_map(|(_, need)| if let Need::Secrets(names) = need { &names[..] } else { &[] });
         let secrets = secrets.cloned().collect();
         let op = OpCall { signature: signature.clone(), args, effect, resources, from: None, secrets };
         // A shape that follows from wrong arguments would bring more errors for the one mistake.
-        let shape = if is_whole { Shape { value: returns, items: yields } } else { Shape { value: Type::Any, items: Some(Type::Any) } };
+        let shape = if is_whole {
+            Shape { value: returns, items: yields }
+        } else {
+            Shape { value: Type::Any, items: Some(Type::Any) }
+        };
         Some((Kind::Op(op), shape))
     }
 

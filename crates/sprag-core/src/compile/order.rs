@@ -37,7 +37,8 @@ impl Order {
         };
         let by_state = uses.state_read.iter().filter_map(|key| self.updaters.get(key)).flatten().copied();
         let implied = by_place.into_iter().chain(by_state).filter(|above| !upstream.contains(above));
-        let ends: BTreeSet<usize> = implied.chain(uses.reads.keys().copied()).chain(after.into_iter().flatten()).collect();
+        let ends: BTreeSet<usize> =
+            implied.chain(uses.reads.keys().copied()).chain(after.into_iter().flatten()).collect();
 
         let (reads, streams) = (uses.reads.keys().copied().collect(), uses.streams.keys().copied().collect());
         let mut links = Links { reads, streams, ..Links::default() };

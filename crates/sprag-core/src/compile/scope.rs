@@ -38,7 +38,10 @@ pub(super) struct Binding {
 #[derive(Clone)]
 pub(super) enum Origin {
     /// A step of the frame's block, with what must hold for it to run.
-    Step { index: usize, when: Vec<Fact> },
+    Step {
+        index: usize,
+        when: Vec<Fact>,
+    },
     /// The arguments of this tool.
     Args(Arc<str>),
     Given,
@@ -166,7 +169,9 @@ impl Compiler<'_> {
         let name = self.diagnostics.string(node)?;
         self.check_spelling(name, node.span);
         if RESERVED.contains(&name) {
-            self.diagnostics.error(node.span, format!("`{name}` is a name that templates use already")).hint("choose another");
+            self.diagnostics
+                .error(node.span, format!("`{name}` is a name that templates use already"))
+                .hint("choose another");
             return None;
         }
         if self.find(name).is_some() {
@@ -190,7 +195,8 @@ impl Compiler<'_> {
     pub(super) fn check_ran(&mut self, name: &str, when: &[Fact], local: &[Fact], at: Span) {
         let known = |fact: &Fact| self.unit.facts.contains(fact) || local.contains(fact);
         if !when.iter().all(known) && !known(&Fact::Defined(name.to_owned())) {
-            let hint = format!("guard it with `| default(…)` or `{name} is defined`, or give this step the same `when`");
+            let hint =
+                format!("guard it with `| default(…)` or `{name} is defined`, or give this step the same `when`");
             self.diagnostics.error(at, format!("`{name}` has a `when`, so it may have no value")).hint(hint);
         }
     }

@@ -11,7 +11,8 @@ const PLANNED: [&str; 8] =
 impl Compiler<'_> {
     /// Reports the keys of a file that are neither `own` nor a resource section.
     pub(super) fn check_sections(&mut self, top: &Node, own: &[&str]) {
-        let known: Vec<&str> = own.iter().copied().chain(self.catalog.sections.iter().map(|section| section.name)).collect();
+        let known: Vec<&str> =
+            own.iter().copied().chain(self.catalog.sections.iter().map(|section| section.name)).collect();
         for entry in self.diagnostics.map(top).iter().filter(|entry| !known.contains(&&*entry.key)) {
             match PLANNED.contains(&&*entry.key) {
                 true => drop(self.diagnostics.error(entry.key_span, format!("`{}` is not supported yet", entry.key))),
@@ -25,7 +26,9 @@ impl Compiler<'_> {
         let settings = self.settings(top);
         let mut resources = Resources::default();
         let mut entries = Vec::new();
-        for (file, section) in settings.iter().chain([top]).flat_map(|file| self.catalog.sections.iter().map(move |it| (file, it))) {
+        for (file, section) in
+            settings.iter().chain([top]).flat_map(|file| self.catalog.sections.iter().map(move |it| (file, it)))
+        {
             for entry in file.get(section.name).map_or(&[][..], |node| self.diagnostics.map(node)) {
                 let value = entry.value.to_value();
                 self.found.key_variables.extend((section.key_variables)(&value));

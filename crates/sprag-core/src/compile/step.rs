@@ -23,7 +23,8 @@ const OWN_KINDS: [&str; 14] = [
 /// Kinds of the format that this release lacks.
 const PLANNED_KINDS: [&str; 11] =
     ["agent", "job", "glob", "grep", "split", "embed", "rerank", "upsert", "delete", "search", "fetch_documents"];
-const EFFECTS: [(&str, Effect); 3] = [("read", Effect::Read), ("idempotent", Effect::Idempotent), ("once", Effect::Once)];
+const EFFECTS: [(&str, Effect); 3] =
+    [("read", Effect::Read), ("idempotent", Effect::Idempotent), ("once", Effect::Once)];
 const MAX_ATTEMPTS: u64 = 1_000_000;
 
 pub(super) struct Checked {
@@ -64,8 +65,13 @@ impl Compiler<'_> {
     /// A step or a tool, whose caller reads the keys `own`.
     pub(super) fn step(&mut self, id: &str, node: &Node, own: &[&str]) -> (Step, Shape) {
         let unit = &self.unit;
-        let mark = Mark { needs: unit.needs.len(), unpriced: unit.unpriced.len(), outside_references: unit.outside_references };
-        let checked = self.kind_entry(node, own).and_then(|entry| self.nested(node.span, |compiler| compiler.kind(id, entry)));
+        let mark = Mark {
+            needs: unit.needs.len(),
+            unpriced: unit.unpriced.len(),
+            outside_references: unit.outside_references,
+        };
+        let checked =
+            self.kind_entry(node, own).and_then(|entry| self.nested(node.span, |compiler| compiler.kind(id, entry)));
         let Some((mut step, mut shape)) = checked.flatten() else {
             let unknown = Shape { value: crate::Type::Any, items: Some(crate::Type::Any) };
             return (Step::new(id, Kind::Set(Expr::Literal(Value::Null))), unknown);
@@ -101,7 +107,9 @@ impl Compiler<'_> {
         let catalog = self.catalog;
         let kinds = || OWN_KINDS.into_iter().chain(catalog.kinds.keys().map(|name| &**name));
         let (mut found, mut is_explained) = (None::<&Entry>, false);
-        for entry in node.as_map()?.iter().filter(|entry| !own.iter().chain(&SHARED_KEYS).any(|key| **key == *entry.key)) {
+        for entry in
+            node.as_map()?.iter().filter(|entry| !own.iter().chain(&SHARED_KEYS).any(|key| **key == *entry.key))
+        {
             let (key, at) = (&*entry.key, entry.key_span);
             match (kinds().any(|kind| kind == key), found) {
                 (true, None) => found = Some(entry),
@@ -117,13 +125,16 @@ impl Compiler<'_> {
                     let known = own.iter().copied().chain(SHARED_KEYS).chain(kinds());
                     let meant = suggest::closest(key, known);
                     is_explained |= meant.is_some_and(|meant| kinds().any(|kind| kind == meant));
-                    let hint = meant.map(|meant| format!("did you mean `{meant}`?")).or_else(|| self.misplaced(key, node));
+                    let hint =
+                        meant.map(|meant| format!("did you mean `{meant}`?")).or_else(|| self.misplaced(key, node));
                     self.diagnostics.error(at, format!("unknown key `{key}`")).maybe_hint(hint);
                 }
             }
         }
         if found.is_none() && !is_explained {
-            self.diagnostics.error(node.span, "this step has no kind").hint(format!("give it one of {}", suggest::list(kinds())));
+            self.diagnostics
+                .error(node.span, "this step has no kind")
+                .hint(format!("give it one of {}", suggest::list(kinds())));
         }
         found
     }
@@ -132,7 +143,10 @@ impl Compiler<'_> {
     fn misplaced(&self, key: &str, node: &Node) -> Option<String> {
         let takes = |entry: &&Entry| match self.catalog.kinds.get(&entry.key).map(|signature| &signature.arguments) {
             Some(crate::catalog::Arguments::Named(params)) => params.iter().any(|param| param.name == key),
-            _ => matches!(&*entry.key, "for_each" | "loop" | "do") && matches!(key, "steps" | "result" | "until" | "concurrency"),
+            _ => {
+                matches!(&*entry.key, "for_each" | "loop" | "do")
+                    && matches!(key, "steps" | "result" | "until" | "concurrency")
+            }
         };
         match (key, node.as_map()?.iter().find(takes)) {
             (_, Some(kind)) => Some(format!("`{key}` belongs inside `{}`", kind.key)),
@@ -180,7 +194,9 @@ impl Compiler<'_> {
     fn retry(&mut self, node: &Node) -> Option<Retry> {
         let is_map = node.as_map().is_some() && self.diagnostics.keys(node, &["attempts", "delay", "max_delay", "on"]);
         let attempts = match is_map {
-            true => node.get("attempts").map_or(Some(3), |attempts| self.diagnostics.integer(attempts, 1..=MAX_ATTEMPTS)),
+            true => {
+                node.get("attempts").map_or(Some(3), |attempts| self.diagnostics.integer(attempts, 1..=MAX_ATTEMPTS))
+            }
             false => self.diagnostics.integer(node, 1..=MAX_ATTEMPTS),
         };
         let mut duration = |key| node.get(key).and_then(|node| self.diagnostics.duration(node));
@@ -223,7 +239,9 @@ impl Compiler<'_> {
             let (block, _) = self.block(Parts { test, aside: Some(("verify", &taken)), ..Parts::of(verify) });
             if let Some(write) = block.steps.iter().position(|inner| inner.effect != Effect::Read) {
                 let at = verify.descend(&["steps".into(), write.to_string()]).span;
-                self.diagnostics.error(at, "`verify` may only read").hint("if this step changes nothing, add `effect: read`");
+                self.diagnostics
+                    .error(at, "`verify` may only read")
+                    .hint("if this step changes nothing, add `effect: read`");
             }
             taken.extend(ids(&block));
             step.verify = Some(block);
@@ -233,7 +251,8 @@ impl Compiler<'_> {
             if let Some(yields) = parts.yields {
                 self.diagnostics.error(yields.span, "`on_error` cannot yield: a stream that failed stays cut");
             }
-            let ((block, handled), _) = self.within(Frame::with([("error", error_type())]), |compiler| compiler.block(parts));
+            let ((block, handled), _) =
+                self.within(Frame::with([("error", error_type())]), |compiler| compiler.block(parts));
             shape.value = either(&shape.value, &handled.value);
             step.contain(&block);
             step.on_error = Some(Handler { on: handler.get("on").map(|on| self.codes(on)), block, of_tool: false });

@@ -35,9 +35,11 @@ impl Compiler<'_> {
         let entries = top.get("tools").map_or(&[][..], |tools| self.diagnostics.map(tools));
         let hooks = top.get("hooks").and_then(Node::as_map).into_iter().flatten();
         let hooks = hooks.filter_map(|entry| entry.value.as_list()).flatten().filter_map(Node::as_str);
-        self.unit.tools = Tools { entries: entries.to_vec(), hooks: hooks.map(Arc::from).collect(), ..Tools::default() };
+        self.unit.tools =
+            Tools { entries: entries.to_vec(), hooks: hooks.map(Arc::from).collect(), ..Tools::default() };
         let unpriced = self.unit.unpriced.len();
-        let checked = entries.iter().filter_map(|entry| Some((entry.key.clone(), self.tool(entry, entry.key_span)?.step)));
+        let checked =
+            entries.iter().filter_map(|entry| Some((entry.key.clone(), self.tool(entry, entry.key_span)?.step)));
         let checked = checked.collect();
         self.unit.unpriced.truncate(unpriced);
         checked
@@ -89,8 +91,12 @@ impl Compiler<'_> {
         // A tool that has the name of an op shadows it, except inside itself.
         let op = self.catalog.registered.get(name).or(self.catalog.kinds.get(name));
         let entry = entry.filter(|entry| op.is_none() || self.unit.tools.open.last() != Some(&entry.key));
-        if let Some(from) = node.entry("from").filter(|_| entry.is_some() || !self.catalog.registered.contains_key(name)) {
-            self.diagnostics.error(from.key_span, "only an op registered from Rust reads a stream").hint("use `for_each`");
+        if let Some(from) =
+            node.entry("from").filter(|_| entry.is_some() || !self.catalog.registered.contains_key(name))
+        {
+            self.diagnostics
+                .error(from.key_span, "only an op registered from Rust reads a stream")
+                .hint("use `for_each`");
         }
         if let Some(entry) = entry {
             let tool = self.tool(&entry, named.span)?;
@@ -168,7 +174,9 @@ impl Compiler<'_> {
             Some(Effect::Read) => takes.iter().find(|field| !field.optional && !is_given(&field.name)).map(|field| {
                 format!("a hook gets `tool` and `args`, and afterwards `result`, but `{name}` needs `{}`", field.name)
             }),
-            Some(_) => Some(format!("a hook may only read, and `{name}` writes: if it changes nothing, add `effect: read`")),
+            Some(_) => {
+                Some(format!("a hook may only read, and `{name}` writes: if it changes nothing, add `effect: read`"))
+            }
         };
         self.diagnostics.report(node.span, problem.map_or(Ok(name.into()), Err))
     }

@@ -280,9 +280,17 @@ pub struct Opening {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum ChildRequest {
     /// An entry of `tools`, a registered op or a kind of op.
-    Call { tool: Arc<str>, args: Value },
-    Ask { prompt: String, answer_type: Value },
-    Sleep { millis: u64 },
+    Call {
+        tool: Arc<str>,
+        args: Value,
+    },
+    Ask {
+        prompt: String,
+        answer_type: Value,
+    },
+    Sleep {
+        millis: u64,
+    },
 }
 
 /// How a block's steps came out.

@@ -19,7 +19,9 @@ impl Fingerprint {
     /// That of a step which is nothing but this wait.
     pub fn of_wait(wait: &Wait) -> Option<Self> {
         let (op, args) = match wait {
-            Wait::Question { prompt, answer_type, .. } => ("ask", vec![prompt.as_str().into(), answer_type.clone()].into()),
+            Wait::Question { prompt, answer_type, .. } => {
+                ("ask", vec![prompt.as_str().into(), answer_type.clone()].into())
+            }
             Wait::Timer { duration: Some(duration), .. } => ("sleep", duration.as_str().into()),
             Wait::Message { channel, count } => ("receive", vec![Value::from(&**channel), (*count).into()].into()),
             _ => return None,
@@ -58,7 +60,9 @@ impl History {
         let mut open: HashMap<&Address, Open> = HashMap::new();
         let mut writes: Vec<(&Address, String)> = Vec::new();
         for Event { step, body, .. } in events {
-            let mut begin = |fingerprint| open.entry(step).or_insert(Open { fingerprint: None, items: Vec::new() }).fingerprint = fingerprint;
+            let mut begin = |fingerprint| {
+                open.entry(step).or_insert(Open { fingerprint: None, items: Vec::new() }).fingerprint = fingerprint
+            };
             match body {
                 Body::StepStarted { op, args, identity, effect, repeat, .. } => {
                     begin(Some(Fingerprint { op: op.clone(), args: args.clone(), identity: identity.clone() }));
@@ -69,10 +73,14 @@ impl History {
                 Body::StepReused { source: Source::Cache | Source::Rerun, op, args, identity, .. } => {
                     begin(Some(Fingerprint { op: op.clone(), args: args.clone(), identity: identity.clone() }));
                 }
-                Body::WaitOpened(wait) if let Some(fingerprint) = Fingerprint::of_wait(wait) => begin(Some(fingerprint)),
+                Body::WaitOpened(wait) if let Some(fingerprint) = Fingerprint::of_wait(wait) => {
+                    begin(Some(fingerprint))
+                }
                 Body::HandlerStarted { .. } | Body::StepFailed { .. } => begin(None),
                 Body::Item { value, .. } => open.get_mut(step).into_iter().for_each(|it| it.items.push(value.clone())),
-                Body::StreamReset { kept } => open.get_mut(step).into_iter().for_each(|it| it.items.truncate(*kept as usize)),
+                Body::StreamReset { kept } => {
+                    open.get_mut(step).into_iter().for_each(|it| it.items.truncate(*kept as usize))
+                }
                 Body::OpInterrupted { started: false } | Body::WaitDecided { decision: Decision::Absent, .. } => {
                     writes.iter().rposition(|(at, _)| *at == step).map(|at| writes.remove(at));
                 }
@@ -122,7 +130,9 @@ impl History {
         }
         let digest = write_digest(op, args);
         if self.unmatched.remove(&(step.clone(), digest.clone())) {
-            [step.pattern(), digest].into_iter().for_each(|key| drop(self.unmatched_by.entry(key).and_modify(|count| *count -= 1)));
+            [step.pattern(), digest]
+                .into_iter()
+                .for_each(|key| drop(self.unmatched_by.entry(key).and_modify(|count| *count -= 1)));
         }
     }
 }

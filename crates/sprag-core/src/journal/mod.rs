@@ -7,8 +7,9 @@ mod summary;
 mod wait;
 
 pub use event::{Body, ChildRequest, Creation, Ending, Event, Opening, Rerun, Source, StopReason};
-pub use history::History;
 pub(crate) use history::Fingerprint;
+pub use history::History;
 pub use report::{Pending, Report, Status};
+pub(crate) use summary::owner_died;
 pub use summary::{Intent, Summary};
 pub use wait::{Decision, Wait};

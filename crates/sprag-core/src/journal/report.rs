@@ -35,8 +35,15 @@ pub enum Status {
 
 impl Status {
     pub(crate) const ALL: [Self; 9] = [
-        Self::Queued, Self::Running, Self::Waiting, Self::Blocked, Self::Uncertain, Self::Paused, Self::Completed,
-        Self::Failed, Self::Cancelled,
+        Self::Queued,
+        Self::Running,
+        Self::Waiting,
+        Self::Blocked,
+        Self::Uncertain,
+        Self::Paused,
+        Self::Completed,
+        Self::Failed,
+        Self::Cancelled,
     ];
 
     /// Whether it can never change again.

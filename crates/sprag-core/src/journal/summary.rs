@@ -19,6 +19,10 @@ pub struct Intent {
     counted: (u64, u64),
 }
 
+pub(crate) fn owner_died() -> Error {
+    Error::new(Code::Interrupted, "the process that ran it died before its outcome was recorded")
+}
+
 impl Intent {
     /// The wait that it becomes if it is `once` and its owner has died.
     pub fn cut(&self) -> Option<Wait> {
@@ -26,7 +30,7 @@ impl Intent {
             tool: self.op.clone(),
             args: self.args.clone(),
             key: self.key.clone(),
-            reason: Error::new(Code::Interrupted, "the process that ran it died before its outcome was recorded"),
+            reason: owner_died(),
         })
     }
 }
@@ -55,7 +59,11 @@ impl Summary {
     pub fn apply(&mut self, event: &Event) {
         (self.seq, self.time) = (event.seq, event.time);
         let step = &event.step;
-        let timer = |until: &Time, why: &Error| Wait::Timer { until: *until, duration: None, reason: Some(why.message.clone()) };
+        let timer = |until: &Time, why: &Error| Wait::Timer {
+            until: *until,
+            duration: None,
+            reason: Some(why.message.clone()),
+        };
         match &event.body {
             Body::RunCreated(creation) => self.workflow.clone_from(&creation.workflow),
             Body::RunStarted | Body::RunResumed => self.stand(Status::Running, None),
@@ -73,10 +81,19 @@ impl Summary {
                 let counted = (u64::from(is_write), u64::from(is_write && !free));
                 self.usage.writes += counted.0;
                 self.spent.writes += counted.1;
-                let intent = Intent { op: op.clone(), args: args.clone(), effect: *effect, key: key.clone(), trace: None, counted };
+                let intent = Intent {
+                    op: op.clone(),
+                    args: args.clone(),
+                    effect: *effect,
+                    key: key.clone(),
+                    trace: None,
+                    counted,
+                };
                 self.intents.insert(step.clone(), intent);
             }
-            Body::OpTraced { trace } => self.intents.get_mut(step).into_iter().for_each(|it| it.trace = Some(trace.clone())),
+            Body::OpTraced { trace } => {
+                self.intents.get_mut(step).into_iter().for_each(|it| it.trace = Some(trace.clone()))
+            }
             Body::OpLeft { op, trace } => self.left.push((step.clone(), op.clone(), trace.clone())),
             Body::ModelUsed { usage } => {
                 self.usage.add_usage(usage);
@@ -152,7 +169,10 @@ impl Summary {
             outputs: self.outputs.clone(),
             error: self.error.clone(),
             partial: self.partial.clone(),
-            pending: waits.into_iter().map(|(_, id, wait)| Pending { id: id.clone(), run: None, wait: redacted(wait) }).collect(),
+            pending: waits
+                .into_iter()
+                .map(|(_, id, wait)| Pending { id: id.clone(), run: None, wait: redacted(wait) })
+                .collect(),
             usage: self.usage,
         }
     }

@@ -28,10 +28,20 @@ pub enum Wait {
         until: Option<Time>,
     },
     /// An earlier run started this `once` write, and its result cannot be reused.
-    Replay { tool: Arc<str>, args: Value },
-    Uncertain { tool: Arc<str>, args: Value, key: Option<Arc<str>>, reason: Error },
+    Replay {
+        tool: Arc<str>,
+        args: Value,
+    },
+    Uncertain {
+        tool: Arc<str>,
+        args: Value,
+        key: Option<Arc<str>>,
+        reason: Error,
+    },
     /// No model call starts until this limit is raised.
-    Limit { limit: Limit },
+    Limit {
+        limit: Limit,
+    },
     Timer {
         until: Time,
         /// For a `sleep`, how long it is.
@@ -47,7 +57,10 @@ pub enum Wait {
         count: Option<u64>,
     },
     /// Another run is using the thread.
-    Thread { thread: String, held_by: String },
+    Thread {
+        thread: String,
+        held_by: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,7 +129,10 @@ impl Wait {
     /// A person's decision as it is recorded, or why it does not end this wait.
     pub fn accept(&self, decision: Decision) -> Result<Decision, Error> {
         if !self.takes(&decision) {
-            return Err(Error::new(Code::NotPending, format!("that does not settle a wait of the kind `{}`", self.kind())));
+            return Err(Error::new(
+                Code::NotPending,
+                format!("that does not settle a wait of the kind `{}`", self.kind()),
+            ));
         }
         if let Decision::Answered { value } | Decision::Completed { value } = &decision {
             crate::value::check_limits(value).map_err(|why| Error::new(Code::InvalidInput, why))?;
@@ -127,7 +143,9 @@ impl Wait {
             (Decision::Denied { .. }, Some(ty)) => (false.into(), ty),
             (decision, _) => return Ok(decision),
         };
-        let refuse = |problems: Vec<Problem>| Error::new(Code::InvalidInput, format!("the answer {}", Problem::summary(&problems)));
+        let refuse = |problems: Vec<Problem>| {
+            Error::new(Code::InvalidInput, format!("the answer {}", Problem::summary(&problems)))
+        };
         Ok(Decision::Answered { value: ty.conform(&answer).map_err(refuse)? })
     }
 }

@@ -63,7 +63,9 @@ impl Machine {
                 self.nodes[id].work().call_args = Some(args.clone());
                 self.wake(id);
             }
-            Body::StepStarted { args, key, repeat, effect, .. } => return self.start_op(id, args, key, *effect, *repeat),
+            Body::StepStarted { args, key, repeat, effect, .. } => {
+                return self.start_op(id, args, key, *effect, *repeat);
+            }
             Body::BlockStarted(opening) => return self.start_block(id, opening),
             Body::ItemStarted { .. } | Body::ItemDropped | Body::ChildStarted { .. } => {
                 return Err(Misfit("its step is running already"));
@@ -94,7 +96,8 @@ impl Machine {
             Body::FinallyStarted { ending } => {
                 let part = if matches!(self.nodes[id].phase, Phase::Handling) { Part::Handler } else { Part::Body };
                 self.flush_updates(id);
-                self.nodes[id].scope_mut(part).ok_or(Misfit("its step has no block"))?.ending = Some(Box::new(ending.clone()));
+                self.nodes[id].scope_mut(part).ok_or(Misfit("its step has no block"))?.ending =
+                    Some(Box::new(ending.clone()));
                 self.run_stage(id, part);
             }
 
@@ -112,7 +115,9 @@ impl Machine {
                 self.end(id, End::Done { value: value.clone(), last: *last });
             }
             Body::RunCompleted { .. } => return self.settle(id, End::Done { value: Value::Null, last: false }),
-            Body::StepFailed { error } | Body::RunFailed { error } => return self.settle(id, End::Failed(error.clone())),
+            Body::StepFailed { error } | Body::RunFailed { error } => {
+                return self.settle(id, End::Failed(error.clone()));
+            }
             Body::StepCancelled { .. } | Body::RunCancelled => return self.settle(id, End::Cancelled),
             Body::StepSkipped => return self.settle(id, End::Skipped),
             Body::StepDropped => return self.settle(id, End::Dropped),
@@ -165,7 +170,14 @@ impl Machine {
         }
     }
 
-    fn start_op(&mut self, id: Id, args: &Value, key: &Option<std::sync::Arc<str>>, effect: Effect, repeat: bool) -> Applied {
+    fn start_op(
+        &mut self,
+        id: Id,
+        args: &Value,
+        key: &Option<std::sync::Arc<str>>,
+        effect: Effect,
+        repeat: bool,
+    ) -> Applied {
         let op = self.nodes[id].step.op().ok_or(Misfit("its step is no op"))?;
         if op.effect != effect {
             return Err(Misfit("its op had another effect when the run began"));
@@ -201,7 +213,10 @@ impl Machine {
 
     fn request_stop(&mut self, id: Id, reason: StopReason, error: &Option<Error>) {
         self.is_cancelled |= id == ROOT && error.is_none();
-        self.stop(id, Stop { is_hard: reason.is_hard(), is_direct: error.is_none(), error: error.clone().map(Box::new) });
+        self.stop(
+            id,
+            Stop { is_hard: reason.is_hard(), is_direct: error.is_none(), error: error.clone().map(Box::new) },
+        );
         if self.is_cancelled {
             self.wake_uncertain();
         }
@@ -214,7 +229,9 @@ impl Machine {
         }
         let (block, bound) = match &step.kind {
             Kind::Do(block) | Kind::Race(block) => (block, Vec::new()),
-            Kind::Switch(cases) => (&cases.get(opening.case).ok_or(Misfit("its `switch` has no such case"))?.1, Vec::new()),
+            Kind::Switch(cases) => {
+                (&cases.get(opening.case).ok_or(Misfit("its `switch` has no such case"))?.1, Vec::new())
+            }
             Kind::Workflow { file, .. } => {
                 let inputs = if id == ROOT { &self.given.creation.inputs } else { &opening.args };
                 (&file.block, vec![(Bound::Fixed("inputs"), inputs.clone())])

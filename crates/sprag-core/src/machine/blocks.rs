@@ -23,7 +23,10 @@ impl Machine {
             Kind::Do(block) => opening.state = env.initial_state(block)?,
             Kind::Switch(cases) => {
                 let holds = |when: &Option<_>| when.as_ref().map_or(Ok(true), |when| env.condition(when, "when"));
-                let first = cases.iter().enumerate().find_map(|(at, (when, _))| holds(when).map(|it| it.then_some(at)).transpose());
+                let first = cases
+                    .iter()
+                    .enumerate()
+                    .find_map(|(at, (when, _))| holds(when).map(|it| it.then_some(at)).transpose());
                 let none = Error::new(Code::NoCaseMatched, "no case of the `switch` matched");
                 opening.case = first.unwrap_or(Err(none.hint("a last case without `when` takes all the rest")))?;
                 opening.state = env.initial_state(&cases[opening.case].1)?;
@@ -62,7 +65,9 @@ impl Machine {
             (None, _) if node.stop.is_some() => return self.end_stopped(id),
             (None, _) => self.ending(id, part, scope),
             (Some(Ending::Completed { .. } | Ending::Dropped), _) if self.is_cancelled_node(id) => Ending::Cancelled,
-            (Some(Ending::Completed { .. } | Ending::Dropped), Some(error)) => return self.fail(id, Error::clone(error)),
+            (Some(Ending::Completed { .. } | Ending::Dropped), Some(error)) => {
+                return self.fail(id, Error::clone(error));
+            }
             (Some(Ending::Failed { error }), _) => return self.fail_for_good(id, error.clone()),
             (Some(ending), _) => ending.clone(),
         };
@@ -85,14 +90,20 @@ impl Machine {
         let is_dropped = |at: &usize| matches!(scope.slots[*at].state, SlotState::Dropped);
         let result = match (&scope.failure, scope.winner) {
             (_, Some(winner)) => self.slot_value(id, scope, winner).map(|value| {
-                (Value::object([("winner", Value::String(scope.block.steps[winner].id.clone())), ("value", value)]), false)
+                (
+                    Value::object([("winner", Value::String(scope.block.steps[winner].id.clone())), ("value", value)]),
+                    false,
+                )
             }),
             (None, None) if scope.block.result_reads.iter().any(is_dropped) => return Ending::Dropped,
             (_, None) if scope.is_race && (0..scope.slots.len()).any(|at| is_dropped(&at)) => return Ending::Dropped,
             (Some(error), None) => Err(Error::clone(error)),
-            (None, None) if scope.is_race => Err(Error::new(Code::RaceFailed, "every step of the race was skipped or cancelled")),
+            (None, None) if scope.is_race => {
+                Err(Error::new(Code::RaceFailed, "every step of the race was skipped or cancelled"))
+            }
             (None, None) => self.result(id, part, scope).and_then(|value| {
-                let until = scope.block.test.as_ref().map(|until| Env::at(self, id).inside(part).condition(until, "until"));
+                let until =
+                    scope.block.test.as_ref().map(|until| Env::at(self, id).inside(part).condition(until, "until"));
                 Ok((value, until.transpose()?.unwrap_or(false)))
             }),
         };

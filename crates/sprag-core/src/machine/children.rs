@@ -27,9 +27,12 @@ impl Machine {
         let stopped = || Error::new(Code::Cancelled, "the step is being stopped");
         let is_open = |id: &Id| matches!(self.nodes[*id].phase, Phase::Running) && self.nodes[*id].stop.is_none();
         let id = self.find(step).filter(is_open).ok_or_else(stopped)?;
-        let refuse = |why: &str| Error::new(Code::InvalidChild, format!("the child `{name}` cannot be asked for: {why}"));
+        let refuse =
+            |why: &str| Error::new(Code::InvalidChild, format!("the child `{name}` cannot be asked for: {why}"));
         if !self.nodes[id].work().op.asked_for.insert(name.into()) {
-            return Err(refuse("the op has used that name already").hint("give each child its own name, as in `page[3]`"));
+            return Err(
+                refuse("the op has used that name already").hint("give each child its own name, as in `page[3]`")
+            );
         }
         match self.nodes[id].work().children.get(name) {
             Some(child) if child.is_bound && child.request != request => {
@@ -37,7 +40,12 @@ impl Machine {
             }
             Some(child) => {
                 let ended = child.outcome.clone();
-                let ended = ended.map(|(outcome, order)| Command::ChildEnded { step: step.clone(), name: name.into(), outcome, order });
+                let ended = ended.map(|(outcome, order)| Command::ChildEnded {
+                    step: step.clone(),
+                    name: name.into(),
+                    outcome,
+                    order,
+                });
                 self.live.commands.extend(ended);
             }
             None => {
@@ -60,19 +68,30 @@ impl Machine {
         };
         let mut asides = node.step.on_error.iter().flat_map(|handler| &handler.block.steps);
         match node.step.effect_of_op() {
-            _ if name.len() > 200 || !is_part(name) => Err("a name is letters, digits, `_` and `-`, and may end in an index such as `[3]`"),
-            _ if asides.any(|aside| name.split('[').next() == Some(&aside.segment)) => Err("a step of `on_error` has that name"),
+            _ if name.len() > 200 || !is_part(name) => {
+                Err("a name is letters, digits, `_` and `-`, and may end in an index such as `[3]`")
+            }
+            _ if asides.any(|aside| name.split('[').next() == Some(&aside.segment)) => {
+                Err("a step of `on_error` has that name")
+            }
             _ if self.live.by_address.contains_key(&node.address.child(name)) => Err("a step has that address"),
             _ if node.depth >= MAX_DEPTH => Err("children are nested too deeply"),
-            Effect::Once => Err("an op with children starts again after a crash, so it cannot be `once`: make it `idempotent`, and its writes children"),
-            Effect::Read if child.effect != Effect::Read => Err("it writes, and the op is a `read`: make the op `idempotent`"),
+            Effect::Once => Err(
+                "an op with children starts again after a crash, so it cannot be `once`: make it `idempotent`, and its writes children",
+            ),
+            Effect::Read if child.effect != Effect::Read => {
+                Err("it writes, and the op is a `read`: make the op `idempotent`")
+            }
             Effect::Read | Effect::Idempotent => Ok(()),
         }
     }
 
     pub(super) fn record_child(&mut self, id: Id, name: &str, request: ChildRequest, home: Id) {
         let parent = self.nodes[id].address.clone();
-        self.record_at(parent.child(name), Body::ChildStarted { parent, request, home: self.nodes[home].address.clone() });
+        self.record_at(
+            parent.child(name),
+            Body::ChildStarted { parent, request, home: self.nodes[home].address.clone() },
+        );
     }
 
     /// The node of the workflow whose tools a node's children call.
@@ -80,7 +99,10 @@ impl Machine {
         let home = self.ancestry(id).find_map(|id| {
             let node = &self.nodes[id];
             let is_in_body = matches!(node.place, Place::Slot(super::node::Part::Body, _));
-            node.work.as_ref().and_then(|work| work.home).or(self.file_of(node.parent).filter(|_| is_in_body).map(|_| node.parent))
+            node.work
+                .as_ref()
+                .and_then(|work| work.home)
+                .or(self.file_of(node.parent).filter(|_| is_in_body).map(|_| node.parent))
         });
         home.unwrap_or(super::node::ROOT)
     }
@@ -100,7 +122,8 @@ impl Machine {
             }
             ChildRequest::Call { tool, args } => {
                 check_limits(args).map_err(invalid)?;
-                let (file, catalog) = (self.file_of(home).unwrap_or(&self.given.workflow.file), &self.given.workflow.catalog);
+                let (file, catalog) =
+                    (self.file_of(home).unwrap_or(&self.given.workflow.file), &self.given.workflow.catalog);
                 if let Some(step) = file.tools.get(tool) {
                     let call = step.call.clone().map(|call| Call { args: Expr::Literal(args.clone()), ..call });
                     return Ok(Step { call, ..Step::clone(step) });
@@ -116,10 +139,17 @@ impl Machine {
         Ok(Step::new("", kind))
     }
 
-    pub(super) fn start_child(&mut self, address: &Address, parent: &Address, request: &ChildRequest, home: &Address) -> Applied {
+    pub(super) fn start_child(
+        &mut self,
+        address: &Address,
+        parent: &Address,
+        request: &ChildRequest,
+        home: &Address,
+    ) -> Applied {
         let (owner, home) = self.find(parent).zip(self.find(home)).ok_or(Misfit("its parent is not running"))?;
         let name = address.as_str().get(parent.as_str().len() + 1..).ok_or(Misfit("it is not below its parent"))?;
-        let step = self.child_step(home, request).map_err(|_| Misfit("its tool is unknown, or takes other arguments"))?;
+        let step =
+            self.child_step(home, request).map_err(|_| Misfit("its tool is unknown, or takes other arguments"))?;
         let is_bound = step.effect != Effect::Read || matches!(request, ChildRequest::Ask { .. });
         let id = self.plant(owner, Place::Child(name.into()), address.clone(), Arc::new(step));
         self.nodes[id].work().home = Some(home);
@@ -135,7 +165,10 @@ impl Machine {
         let outcome = match end {
             End::Done { value, .. } => Ok(value),
             End::Failed(error) => Err(error),
-            End::Dropped => Err(Error::new(Code::BudgetExhausted, "it was not started, since the limit on writes is spent").at(&address)),
+            End::Dropped => {
+                Err(Error::new(Code::BudgetExhausted, "it was not started, since the limit on writes is spent")
+                    .at(&address))
+            }
             End::Skipped | End::Cancelled => Err(Error::new(Code::Cancelled, "it was cancelled").at(&address)),
         };
         if !is_kept {
@@ -167,14 +200,17 @@ impl Machine {
 /// An op with arguments that are data. It is refined as a step would be, since its effect may depend on them.
 fn op_call(signature: &Arc<Signature>, args: &Value, file: &File) -> Result<OpCall, String> {
     let args = match (&signature.arguments, args) {
-        (Arguments::Named(params), Value::String(_) | Value::List(_)) => Value::object(params.first().map(|it| (it.name, args.clone()))),
+        (Arguments::Named(params), Value::String(_) | Value::List(_)) => {
+            Value::object(params.first().map(|it| (it.name, args.clone())))
+        }
         _ => args.clone(),
     };
     let mut diagnostics = Diagnostics::default();
     diagnostics.add_source("", "".into());
-    let refined = signature.refine.and(args.as_object()).map(|known| {
-        signature.refined(&Node::unplaced(&args), known, &file.resources, &mut diagnostics).effect
-    });
+    let refined = signature
+        .refine
+        .and(args.as_object())
+        .map(|known| signature.refined(&Node::unplaced(&args), known, &file.resources, &mut diagnostics).effect);
     let effect = refined.unwrap_or(signature.effect);
     match diagnostics.located().into_iter().find(|found| found.level == crate::source::Level::Error) {
         Some(found) => Err(format!("the arguments of `{}`: {}", signature.name, found.message)),

@@ -56,7 +56,12 @@ impl Machine {
             _ if !is_through => Ok(()),
             Kind::Op(op) => self.pass_op(id, op, host),
             _ if self.awaits_cache(id, None, host) => Ok(()),
-            Kind::Do(_) | Kind::Switch(_) | Kind::Race(_) | Kind::Workflow { .. } | Kind::Loop { .. } | Kind::ForEach(_) => {
+            Kind::Do(_)
+            | Kind::Switch(_)
+            | Kind::Race(_)
+            | Kind::Workflow { .. }
+            | Kind::Loop { .. }
+            | Kind::ForEach(_) => {
                 self.begin_block(id);
                 Ok(())
             }
@@ -71,7 +76,9 @@ impl Machine {
         let node = &self.nodes[id];
         let Place::Slot(part, at) = node.place else { return false };
         let scope = self.nodes[node.parent].scope(part).filter(|scope| at < scope.block.main);
-        scope.is_some_and(|scope| scope.block.links[at].reads.iter().any(|read| matches!(scope.slots[*read].state, SlotState::Dropped)))
+        scope.is_some_and(|scope| {
+            scope.block.links[at].reads.iter().any(|read| matches!(scope.slots[*read].state, SlotState::Dropped))
+        })
     }
 
     /// Completes a step that has its value, by way of its after-hooks if it has any.
@@ -96,8 +103,12 @@ impl Machine {
         let Some(value) = node.work.as_ref().and_then(|work| work.returned.clone()) else { return };
         match &node.stop {
             Some(stop) if stop.is_direct => self.end_stopped(id),
-            None if self.awaits_after_hooks(id, &value) => {}
-            _ => self.complete(id, value, false, host),
+            Some(_) => self.complete(id, value, false, host),
+            None => {
+                if !self.awaits_after_hooks(id, &value) {
+                    self.complete(id, value, false, host)
+                }
+            }
         }
     }
 
@@ -107,7 +118,8 @@ impl Machine {
         let error = error.at(&node.address);
         let may_retry = !self.is_cancelled_node(id) && !matches!(node.phase, Phase::Handling) && !node.has_live_parts();
         let applies = |retry: &&Retry| {
-            node.tries < retry.attempts && retry.on.as_ref().map_or(error.code.is_retried(), |on| on.contains(&error.code))
+            node.tries < retry.attempts
+                && retry.on.as_ref().map_or(error.code.is_retried(), |on| on.contains(&error.code))
         };
         match node.step.retry.as_ref().filter(|_| may_retry).filter(applies) {
             Some(retry) => {

@@ -67,7 +67,10 @@ impl<'a> Env<'a> {
     pub fn count(&self, expr: &Expr, key: &str, most: u64) -> Result<u64, Error> {
         let value = self.eval(expr)?;
         value.as_u64().filter(|count| (1..=most).contains(count)).ok_or_else(|| {
-            Error::new(Code::InvalidValue, format!("`{key}` must be a whole number from 1 to {most}, not {}", preview(&value)))
+            Error::new(
+                Code::InvalidValue,
+                format!("`{key}` must be a whole number from 1 to {most}, not {}", preview(&value)),
+            )
         })
     }
 
@@ -86,7 +89,8 @@ impl<'a> Env<'a> {
         };
         if let Some(mut sum) = self.state(&update.key).filter(|_| update.merge == Merge::Add) {
             super::state::merge(&mut sum, Merge::Add, value.clone());
-            check_limits(&sum).map_err(|why| Error::new(Code::InvalidValue, format!("`state.{}`: {why}", update.key)))?;
+            check_limits(&sum)
+                .map_err(|why| Error::new(Code::InvalidValue, format!("`state.{}`: {why}", update.key)))?;
         }
         Ok(value)
     }
@@ -94,7 +98,8 @@ impl<'a> Env<'a> {
     /// The scopes around this place from the inside out, each with its node and the slot that leads here.
     fn scopes(&self) -> impl Iterator<Item = (Id, &'a Scope, usize)> + use<'a> {
         let nodes = &self.machine.nodes;
-        let own = self.part.and_then(|part| nodes[self.node].scope(part)).map(|scope| (self.node, scope, scope.block.main));
+        let own =
+            self.part.and_then(|part| nodes[self.node].scope(part)).map(|scope| (self.node, scope, scope.block.main));
         let own = own.map(|(id, scope, main)| (id, scope, main.saturating_sub(1)));
         own.into_iter().chain(self.machine.ancestry(self.node).filter_map(move |id| match nodes[id].place {
             Place::Slot(part, at) => Some((nodes[id].parent, nodes[nodes[id].parent].scope(part)?, at)),
@@ -139,7 +144,8 @@ impl<'a> Env<'a> {
         run.insert("id", machine.given.run.as_str());
         run.insert("started_at", machine.started_at.map(|time| time.to_string()));
         run.insert("scheduled_at", Value::Null);
-        let ending = self.scopes().find_map(|(_, scope, at)| scope.ending.as_deref().filter(|_| at >= scope.block.main));
+        let ending =
+            self.scopes().find_map(|(_, scope, at)| scope.ending.as_deref().filter(|_| at >= scope.block.main));
         if let Some(ending) = ending {
             let (status, error) = match ending {
                 Ending::Completed { .. } => ("completed", Value::Null),
@@ -172,8 +178,12 @@ impl Names for Env<'_> {
         match need {
             Need::Name(name) => self.name(name),
             Need::Args(tool) => self.args(tool),
-            Need::State(keys) => Some(Value::object(keys.iter().filter_map(|key| Some((key.clone(), self.state(key)?))))),
-            Need::Secrets(names) => Some(Value::object(names.iter().filter_map(|name| Some((name.clone(), secret(name)?.into()))))),
+            Need::State(keys) => {
+                Some(Value::object(keys.iter().filter_map(|key| Some((key.clone(), self.state(key)?)))))
+            }
+            Need::Secrets(names) => {
+                Some(Value::object(names.iter().filter_map(|name| Some((name.clone(), secret(name)?.into())))))
+            }
         }
     }
 }

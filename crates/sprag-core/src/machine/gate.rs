@@ -30,10 +30,13 @@ impl Machine {
     /// Takes a call of an entry of `tools` through the gate, and returns whether the step may go on.
     pub(super) fn pass_call(&mut self, id: Id, host: &dyn Host) -> Result<bool, Error> {
         let step = self.nodes[id].step.0.clone();
-        let Some(call) = step.call.as_ref().filter(|_| self.nodes[id].work().call_args.is_none()) else { return Ok(true) };
+        let Some(call) = step.call.as_ref().filter(|_| self.nodes[id].work().call_args.is_none()) else {
+            return Ok(true);
+        };
         let args = Env::at(self, id).eval(&call.args)?;
         let Some(args) = self.before_hooks(id, args)? else { return Ok(false) };
-        let args = conform(&args, &call.takes, &format!("the arguments of `{}`", call.tool)).map_err(invalid_arguments)?;
+        let args =
+            conform(&args, &call.takes, &format!("the arguments of `{}`", call.tool)).map_err(invalid_arguments)?;
         let ruling = self.ruling(id, &args)?;
         let is_reusable = step.op().is_some_and(|op| {
             let op_args = Env::at(self, id).with_args(&args).eval(&op.args).and_then(|it| validate(op, &it));
@@ -114,7 +117,9 @@ impl Machine {
         loop {
             let hold = self.live.held.keys().copied().find(|hold| !self.holds(*hold))?;
             match self.live.held.get_mut(&hold).and_then(|queue| queue.pop_front()) {
-                Some(id) if self.nodes.get_mut(id).is_some_and(|node| std::mem::take(&mut node.live.is_held)) => return Some(id),
+                Some(id) if self.nodes.get_mut(id).is_some_and(|node| std::mem::take(&mut node.live.is_held)) => {
+                    return Some(id);
+                }
                 Some(_) => {}
                 None => drop(self.live.held.remove(&hold)),
             }
@@ -123,15 +128,23 @@ impl Machine {
 
     /// The limit of the run, or of its batch, that keeps model calls from starting.
     pub(super) fn blocking_limit(&self, host: &dyn Host) -> Option<Limit> {
-        self.nodes[ROOT].meter.as_ref().and_then(|meter| meter.spent.blocks_models(&meter.limits)).or_else(|| host.blocks_models())
+        self.nodes[ROOT]
+            .meter
+            .as_ref()
+            .and_then(|meter| meter.spent.blocks_models(&meter.limits))
+            .or_else(|| host.blocks_models())
     }
 
     fn is_within_budget(&mut self, id: Id, op: &OpCall, args: &Value, host: &dyn Host) -> Result<bool, Error> {
         if op.signature.calls_model {
             for (owner, meter) in self.meters(id).filter(|(owner, _)| *owner != ROOT) {
                 if let Some(limit) = meter.spent.blocks_models(&meter.limits) {
-                    let (owner, most) = (&self.nodes[owner].address, meter.limits.get(limit).unwrap_or_else(String::new));
-                    return Err(Error::new(Code::BudgetExhausted, format!("the limit `{limit}: {most}` of `{owner}` is spent")));
+                    let (owner, most) =
+                        (&self.nodes[owner].address, meter.limits.get(limit).unwrap_or_else(String::new));
+                    return Err(Error::new(
+                        Code::BudgetExhausted,
+                        format!("the limit `{limit}: {most}` of `{owner}` is spent"),
+                    ));
                 }
             }
             if let Some(limit) = self.blocking_limit(host) {
@@ -143,7 +156,8 @@ impl Machine {
             return Ok(true);
         }
         let is_free = self.nodes[id].in_finally_of.is_some();
-        let Some(owner) = self.spent_write_limit(id).or_else(|| (!is_free && !host.claim_write()).then_some(ROOT)) else {
+        let Some(owner) = self.spent_write_limit(id).or_else(|| (!is_free && !host.claim_write()).then_some(ROOT))
+        else {
             return Ok(true);
         };
         let node = &self.nodes[id];
@@ -151,14 +165,23 @@ impl Machine {
         let (Subject::Text(target) | Subject::Script(target)) = subject(&node.step, call_args.unwrap_or(args));
         let (op, target) = (tool_name(&node.step), shorten(&target, 500));
         if owner == id {
-            return Err(Error::new(Code::BudgetExhausted, format!("its limit on writes is spent, so `{op}` was not started")));
+            return Err(Error::new(
+                Code::BudgetExhausted,
+                format!("its limit on writes is spent, so `{op}` was not started"),
+            ));
         }
         self.record(id, Body::IntentDropped { op, target, limit_of: self.nodes[owner].address.clone() });
         Ok(false)
     }
 
     /// The arguments with the real values of secrets, wherever a hook has left them as they were written.
-    fn with_secrets(&self, id: Id, op: &OpCall, (written, args): (&Value, &Value), host: &dyn Host) -> Result<Value, Error> {
+    fn with_secrets(
+        &self,
+        id: Id,
+        op: &OpCall,
+        (written, args): (&Value, &Value),
+        host: &dyn Host,
+    ) -> Result<Value, Error> {
         fn restore(args: &Value, masked: &Value, real: &Value) -> Value {
             let Some(fields) = args.as_object().filter(|_| masked != real) else {
                 return if args == masked { real.clone() } else { args.clone() };
@@ -175,7 +198,12 @@ impl Machine {
             return Err(missing_variable(name));
         }
         // The error of a template may quote the values that it was given.
-        let unusable = |_| Error::new(Code::InvalidResource, format!("a template fails with the real value of {}", suggest::list(op.secrets.iter().map(|it| &**it))));
+        let unusable = |_| {
+            Error::new(
+                Code::InvalidResource,
+                format!("a template fails with the real value of {}", suggest::list(op.secrets.iter().map(|it| &**it))),
+            )
+        };
         Ok(restore(args, written, &Env::at(self, id).with_secrets(host).eval(&op.args).map_err(unusable)?))
     }
 
@@ -183,7 +211,8 @@ impl Machine {
         let Fingerprint { op: name, args, identity } = fingerprint;
         let (consumed, creation) = (self.outlets(id).is_consumed(), &self.given.creation);
         let node = &mut self.nodes[id];
-        let (step, attempt, needs, is_free) = (node.address.clone(), node.attempt, node.needs, node.in_finally_of.is_some());
+        let (step, attempt, needs, is_free) =
+            (node.address.clone(), node.attempt, node.needs, node.in_finally_of.is_some());
         let work = node.work();
         let is_write = op.effect != Effect::Read;
         let seed = if work.is_replay_approved { &creation.nonce } else { &creation.seed };
@@ -191,7 +220,19 @@ impl Machine {
         let key = is_write.then(|| recorded.unwrap_or_else(|| idempotency_key(seed, &step, &args).into()));
         let (memo, checkpoint, repeat) = (work.memo.clone(), work.checkpoint.clone(), is_write && work.is_repeat);
         let (effect, free) = (op.effect, is_write && is_free);
-        self.record(id, Body::StepStarted { op: name, args: args.clone(), effect, attempt, key: key.clone(), identity, repeat, free });
+        self.record(
+            id,
+            Body::StepStarted {
+                op: name,
+                args: args.clone(),
+                effect,
+                attempt,
+                key: key.clone(),
+                identity,
+                repeat,
+                free,
+            },
+        );
         self.live.commands.push(Command::Start(Box::new(Start {
             step,
             signature: op.signature.clone(),
@@ -229,12 +270,19 @@ fn validate(op: &OpCall, args: &Value) -> Result<Value, Error> {
     };
     let refuse = |why: String| Error::new(Code::InvalidArguments, format!("{}: {why}", what()));
     if let Some(unknown) = given.keys().find(|key| params.iter().all(|param| param.name != *key)) {
-        return Err(refuse(format!("`{unknown}` is unknown")).maybe_hint(suggest::hint(unknown, params.iter().map(|it| it.name))));
+        return Err(refuse(format!("`{unknown}` is unknown"))
+            .maybe_hint(suggest::hint(unknown, params.iter().map(|it| it.name))));
     }
     let mut valid = Map::new();
     for param in params {
-        match given.get(param.name).filter(|value| param.required || **value != Value::Null || matches!(param.ty, Type::Any)) {
-            Some(value) => drop(valid.insert(param.name, conform(value, &param.ty, &format!("`{}`", param.name)).map_err(invalid_arguments)?)),
+        match given
+            .get(param.name)
+            .filter(|value| param.required || **value != Value::Null || matches!(param.ty, Type::Any))
+        {
+            Some(value) => drop(valid.insert(
+                param.name,
+                conform(value, &param.ty, &format!("`{}`", param.name)).map_err(invalid_arguments)?,
+            )),
             None if param.required => return Err(refuse(format!("`{}` is missing", param.name))),
             None => {}
         }

@@ -37,7 +37,9 @@ impl Machine {
             Kind::ForEach(each) => self.begin_items(id, each),
             _ => self.begin_pass(id),
         };
-        let Some(node) = self.nodes.get(id).filter(|node| is_over && matches!(node.phase, Phase::Inside)) else { return };
+        let Some(node) = self.nodes.get(id).filter(|node| is_over && matches!(node.phase, Phase::Inside)) else {
+            return;
+        };
         match node.items() {
             Some(_) if node.has_live_parts() => {}
             Some(_) if node.stop.is_some() => self.end_stopped(id),
@@ -49,7 +51,8 @@ impl Machine {
     /// Returns whether no further pass will begin.
     fn begin_pass(&mut self, id: Id) -> bool {
         let Some(items) = self.nodes[id].items() else { return true };
-        let is_over = items.is_halted() || items.has_dropped || items.cancelled_item.is_some() || items.next >= items.bound;
+        let is_over =
+            items.is_halted() || items.has_dropped || items.cancelled_item.is_some() || items.next >= items.bound;
         if !is_over && items.open.is_empty() && !self.live.is_pausing {
             self.begin_item(id, None);
         }
@@ -60,7 +63,9 @@ impl Machine {
     fn begin_items(&mut self, id: Id, each: &ForEach) -> bool {
         for _ in 0..AT_ONCE {
             let node = &self.nodes[id];
-            let Some(items) = node.items().filter(|items| !items.is_halted() && node.stop.is_none()) else { return true };
+            let Some(items) = node.items().filter(|items| !items.is_halted() && node.stop.is_none()) else {
+                return true;
+            };
             let (next, waiting, closed) = match (&items.list, items.stream) {
                 (Some(list), _) => (list.get(items.next as usize).cloned(), 0, Some(Closed::Whole)),
                 (None, Some(at)) => self.peek(at, id),
@@ -96,7 +101,8 @@ impl Machine {
 
     /// Each waiting item cancels one running item, and takes its slot once that has settled.
     fn replace_oldest(&mut self, id: Id, waiting: u64) {
-        let running: Vec<Id> = self.nodes[id].items().into_iter().flat_map(|items| items.open.values().copied()).collect();
+        let running: Vec<Id> =
+            self.nodes[id].items().into_iter().flat_map(|items| items.open.values().copied()).collect();
         for item in running.into_iter().take(waiting as usize) {
             if !self.is_cancelled_node(item) {
                 self.record(item, Body::StopRequested { reason: StopReason::Replaced, by: None, error: None });
@@ -107,13 +113,16 @@ impl Machine {
     /// Returns whether it began.
     fn begin_item(&mut self, id: Id, item: Option<(&Value, &ForEach)>) -> bool {
         let node = &self.nodes[id];
-        let (Some(items), Some(Kind::Do(block))) = (node.items(), node.step.kind.item().map(|item| &item.kind)) else { return false };
+        let (Some(items), Some(Kind::Do(block))) = (node.items(), node.step.kind.item().map(|item| &item.kind)) else {
+            return false;
+        };
         let index = Value::from(items.next);
         let mut names = vec![("index", &index)];
         if let Some((item, each)) = item {
             names.extend(each.name.iter().map(|name| &**name).chain(["item"]).map(|name| (name, item)));
         }
-        let state = if items.carried.is_some() { Ok(Map::new()) } else { Env::at(self, id).with(&names).initial_state(block) };
+        let state =
+            if items.carried.is_some() { Ok(Map::new()) } else { Env::at(self, id).with(&names).initial_state(block) };
         let (address, is_begun) = (node.address.item(items.next), state.is_ok());
         match state {
             Ok(state) => self.record_at(address, Body::ItemStarted { state }),
@@ -125,21 +134,31 @@ impl Machine {
     fn gathered(&self, id: Id, items: &Items) -> Ending {
         let node = &self.nodes[id];
         let failed = |error| Ending::Failed { error };
-        let is_stream_dropped = items.last.is_none() && items.stream.is_some_and(|at| matches!(self.peek(at, id).2, Some(Closed::Dropped)));
+        let is_stream_dropped =
+            items.last.is_none() && items.stream.is_some_and(|at| matches!(self.peek(at, id).2, Some(Closed::Dropped)));
         let latest = items.values.last().cloned().unwrap_or(Value::Null);
         match (&node.step.kind, &items.failure, items.cancelled_item) {
             (_, Some(error), _) => failed(Error::clone(error)),
             _ if items.has_dropped || is_stream_dropped => Ending::Dropped,
             (_, _, Some(index)) => {
                 let message = format!("`{}` was cancelled, so the step has no whole value", node.address.item(index));
-                failed(Error::new(Code::ItemCancelled, message).hint("in a `for_each`, `collect: outcomes` shows such items"))
+                failed(
+                    Error::new(Code::ItemCancelled, message)
+                        .hint("in a `for_each`, `collect: outcomes` shows such items"),
+                )
             }
-            (Kind::ForEach(each), ..) if each.collect == Collect::None => Ending::Completed { value: items.count.into(), last: false },
+            (Kind::ForEach(each), ..) if each.collect == Collect::None => {
+                Ending::Completed { value: items.count.into(), last: false }
+            }
             (Kind::ForEach(_), ..) => Ending::Completed { value: items.values.clone().into(), last: false },
             _ if items.last.is_some() => Ending::Completed { value: latest, last: false },
             _ => {
                 let message = format!("`until` was still false after {} passes", items.bound);
-                failed(Error::new(Code::LoopLimit, message).hint("raise `max`, or handle it with `on_error`").value(latest))
+                failed(
+                    Error::new(Code::LoopLimit, message)
+                        .hint("raise `max`, or handle it with `on_error`")
+                        .value(latest),
+                )
             }
         }
     }
@@ -168,7 +187,9 @@ impl Machine {
     pub(super) fn start_item(&mut self, address: &Address, state: &Map) -> Applied {
         let (owner, index) = self.owner_of_item(address)?;
         let step = self.nodes[owner].step.0.clone();
-        let Some((item, Kind::Do(block))) = step.kind.item().map(|item| (item, &item.kind)) else { return Err(Misfit("no items")) };
+        let Some((item, Kind::Do(block))) = step.kind.item().map(|item| (item, &item.kind)) else {
+            return Err(Misfit("no items"));
+        };
         let mut bound = vec![(Bound::Fixed("index"), index.into())];
         let carried = self.nodes[owner].items_mut().and_then(|items| items.carried.take());
         let mut own = carried.map_or_else(|| cells(block, state), Ok)?;
@@ -177,11 +198,13 @@ impl Machine {
             let value = self.take_next(owner)?;
             bound.extend(each.name.iter().map(|name| (Bound::Named(name.clone()), value.clone())));
             bound.push((Bound::Fixed("item"), value));
-            let (overlaps, is_list) = self.nodes[owner].items().map_or((false, false), |it| (it.bound > 1, it.list.is_some()));
+            let (overlaps, is_list) =
+                self.nodes[owner].items().map_or((false, false), |it| (it.bound > 1, it.list.is_some()));
             is_independent = overlaps && is_list && each.state_read.is_empty();
             // Other items may update state while this one runs, so it gets a copy.
             let env = Env::at(self, owner);
-            let copy = |key: &std::sync::Arc<str>| Some(Cell { key: key.clone(), value: env.state(key)?, is_owner: false });
+            let copy =
+                |key: &std::sync::Arc<str>| Some(Cell { key: key.clone(), value: env.state(key)?, is_owner: false });
             own.extend(each.state_read.iter().filter(|_| overlaps || !is_list).filter_map(copy));
         }
         let id = self.plant(owner, Place::Item(index), address.clone(), item.clone());
@@ -256,7 +279,8 @@ impl Machine {
             (_, Collect::None) => None,
         };
         self.flush_updates(id);
-        let cells = self.nodes[id].scope_mut(Part::Body).filter(|_| is_loop).map(|scope| std::mem::take(&mut scope.cells));
+        let cells =
+            self.nodes[id].scope_mut(Part::Body).filter(|_| is_loop).map(|scope| std::mem::take(&mut scope.cells));
         self.free(id);
         if let Some(items) = self.nodes[owner].items_mut() {
             items.open.remove(&index);
@@ -314,5 +338,9 @@ impl Machine {
 }
 
 fn outcome(status: &str, value: Option<Value>, error: Option<&Error>) -> Option<Value> {
-    Some(Value::object([("status", status.into()), ("value", value.into()), ("error", error.map(Error::to_value).into())]))
+    Some(Value::object([
+        ("status", status.into()),
+        ("value", value.into()),
+        ("error", error.map(Error::to_value).into()),
+    ]))
 }

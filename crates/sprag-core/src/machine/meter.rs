@@ -59,7 +59,8 @@ impl Clock {
 
 impl Meter {
     pub fn new(limits: Limits, timeout: Option<Duration>, now: Time) -> Box<Self> {
-        let mut meter = Box::new(Self { limits, spent: Spent::default(), events: 0, dropped: 0, timeout, clocks: Soft::default() });
+        let mut meter =
+            Box::new(Self { limits, spent: Spent::default(), events: 0, dropped: 0, timeout, clocks: Soft::default() });
         meter.run_clocks(now);
         meter
     }
@@ -73,7 +74,8 @@ impl Meter {
     }
 
     fn run_clocks(&mut self, now: Time) {
-        let [working, idling, excused] = [Activity::Working, Activity::Idling, Activity::Excused].map(|it| self.count(it) > 0);
+        let [working, idling, excused] =
+            [Activity::Working, Activity::Idling, Activity::Excused].map(|it| self.count(it) > 0);
         self.clocks.attempt.run(working || idling || !excused, now);
         self.clocks.total.run(working || !(idling || excused), now);
     }
@@ -137,8 +139,11 @@ impl Machine {
     /// The node whose `limits.writes` leaves no room for a write of this one.
     pub(super) fn spent_write_limit(&self, id: Id) -> Option<Id> {
         let in_finally_of = self.nodes[id].in_finally_of;
-        let mut covering = self.meters(id).filter(|(owner, _)| in_finally_of.is_none_or(|block| self.nodes[*owner].depth > block));
-        covering.find(|(_, meter)| meter.limits.writes.is_some_and(|most| meter.spent.writes >= most)).map(|(owner, _)| owner)
+        let mut covering =
+            self.meters(id).filter(|(owner, _)| in_finally_of.is_none_or(|block| self.nodes[*owner].depth > block));
+        covering
+            .find(|(_, meter)| meter.limits.writes.is_some_and(|most| meter.spent.writes >= most))
+            .map(|(owner, _)| owner)
     }
 
     pub(super) fn charge(&mut self, id: Id, usage: &Usage) {
@@ -157,8 +162,12 @@ impl Machine {
     /// The error of a node whose limit has dropped writes.
     pub(super) fn exhausted_writes(&self, id: Id) -> Option<Error> {
         let meter = self.nodes[id].meter.as_ref().filter(|meter| meter.dropped > 0)?;
-        let limit = meter.limits.writes.map_or("the batch's limit on writes".to_owned(), |most| format!("the limit of {most} writes"));
-        let dropped = if meter.dropped == 1 { "1 write was".to_owned() } else { format!("{} writes were", meter.dropped) };
+        let limit = meter
+            .limits
+            .writes
+            .map_or("the batch's limit on writes".to_owned(), |most| format!("the limit of {most} writes"));
+        let dropped =
+            if meter.dropped == 1 { "1 write was".to_owned() } else { format!("{} writes were", meter.dropped) };
         let error = Error::new(Code::BudgetExhausted, format!("{limit} is spent, and {dropped} not started"));
         Some(error.hint("the `intent_dropped` events name them"))
     }
@@ -202,10 +211,17 @@ impl Machine {
     /// Stops a node whose time or events are spent, and returns whether it did.
     pub(super) fn enforce_limits(&mut self, id: Id) -> bool {
         let Some(meter) = self.nodes[id].meter.as_deref().filter(|_| self.is_on_the_clock(id)) else { return false };
-        let passed = |clock: &Clock, limit: Option<Duration>| limit.filter(|_| clock.reaches(limit).is_some_and(|at| at <= self.live.now));
-        let spent = |what: String| (StopReason::Limit, Error::new(Code::BudgetExhausted, format!("the limit of {what} is spent")));
+        let passed = |clock: &Clock, limit: Option<Duration>| {
+            limit.filter(|_| clock.reaches(limit).is_some_and(|at| at <= self.live.now))
+        };
+        let spent = |what: String| {
+            (StopReason::Limit, Error::new(Code::BudgetExhausted, format!("the limit of {what} is spent")))
+        };
         let (reason, error) = if let Some(timeout) = passed(&meter.clocks.attempt, meter.timeout) {
-            (StopReason::Timeout, Error::new(Code::Timeout, format!("it did not end within {}", format_duration(timeout))))
+            (
+                StopReason::Timeout,
+                Error::new(Code::Timeout, format!("it did not end within {}", format_duration(timeout))),
+            )
         } else if let Some(time) = passed(&meter.clocks.total, meter.limits.time()) {
             spent(format_duration(time))
         } else if let Some(most) = meter.limits.events.filter(|most| meter.events > *most) {

@@ -110,7 +110,11 @@ pub enum Outcome {
     Stopped,
     /// It has done nothing.
     NotStarted,
-    Again { after: Duration, reason: Error, memo: Value },
+    Again {
+        after: Duration,
+        reason: Error,
+        memo: Value,
+    },
 }
 
 /// What an op that reads a stream gets next.
@@ -170,7 +174,12 @@ struct Live {
 
 impl Machine {
     /// The machine of a run before any event. A rerun has the `history` of the runs before it.
-    pub fn new(workflow: Arc<Workflow>, run: &str, creation: Creation, history: Option<History>) -> Result<Self, Error> {
+    pub fn new(
+        workflow: Arc<Workflow>,
+        run: &str,
+        creation: Creation,
+        history: Option<History>,
+    ) -> Result<Self, Error> {
         let from = creation.rerun.as_ref().and_then(|rerun| rerun.from.as_ref());
         let from = from.map(|from| workflow.locate(from)).transpose()?;
         let mut machine = Self {
@@ -261,7 +270,10 @@ impl Machine {
             let what = if step.is_root() { "the run".to_owned() } else { format!("`{step}`") };
             return Err(Error::new(Code::NotPending, format!("{what} has ended, or will never run")));
         }
-        self.record_at(step.clone(), Body::StopRequested { reason: StopReason::Operator, by: Some(by.into()), error: None });
+        self.record_at(
+            step.clone(),
+            Body::StopRequested { reason: StopReason::Operator, by: Some(by.into()), error: None },
+        );
         Ok(())
     }
 

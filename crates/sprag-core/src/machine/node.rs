@@ -129,7 +129,9 @@ pub(super) enum Purpose {
     Own,
     Retry,
     /// The op starts again. A run does not park for a brief wait.
-    Again { is_brief: bool },
+    Again {
+        is_brief: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -391,14 +393,17 @@ impl Node {
 
     /// Whether anything that it began is still running or waiting.
     pub fn has_live_parts(&self) -> bool {
-        [Part::Body, Part::Handler, Part::Verify].into_iter().any(|part| self.scope(part).is_some_and(|scope| scope.live > 0))
+        [Part::Body, Part::Handler, Part::Verify]
+            .into_iter()
+            .any(|part| self.scope(part).is_some_and(|scope| scope.live > 0))
             || self.items().is_some_and(|items| items.live > 0)
             || self.work.as_ref().is_some_and(|work| work.live_children > 0)
     }
 
     /// The nodes directly below it, in the order of the workflow.
     pub fn below(&self) -> Vec<Id> {
-        let slots = |part| self.scope(part).into_iter().flat_map(|scope| &scope.slots).filter_map(|slot| slot.state.node());
+        let slots =
+            |part| self.scope(part).into_iter().flat_map(|scope| &scope.slots).filter_map(|slot| slot.state.node());
         let children = self.work.iter().flat_map(|work| work.children.values()).filter_map(|child| child.node);
         let items = self.items().into_iter().flat_map(|items| items.open.values().copied());
         children.chain(slots(Part::Body)).chain(items).chain(slots(Part::Verify)).chain(slots(Part::Handler)).collect()

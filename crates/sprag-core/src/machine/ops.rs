@@ -51,8 +51,12 @@ impl Machine {
             }
             (Outcome::Done(value), None) => self.op_returned(id, value, host),
             // A write that finished is recorded as finished, whatever came meanwhile.
-            (Outcome::Done(value), Some(why)) if self.is_finished_write(id, why.as_ref()) => self.op_returned(id, value, host),
-            (Outcome::Failed(error) | Outcome::Uncertain(error), why) if why.is_none() || is_once => self.op_failed(id, error),
+            (Outcome::Done(value), Some(why)) if self.is_finished_write(id, why.as_ref()) => {
+                self.op_returned(id, value, host)
+            }
+            (Outcome::Failed(error) | Outcome::Uncertain(error), why) if why.is_none() || is_once => {
+                self.op_failed(id, error)
+            }
             (Outcome::Again { after, reason, memo }, None) if !node.has_live_parts() => {
                 self.record(id, Body::OpDeferred { until: now.after(after), reason, memo });
             }
@@ -79,11 +83,13 @@ impl Machine {
         let work = self.nodes[id].work();
         let (is_short, has_children) = (work.op.matched < work.hashes.len(), work.live_children > 0);
         if has_children {
-            let error = Error::new(Code::ChildrenPending, "the op returned while children that it asked for were unfinished");
+            let error =
+                Error::new(Code::ChildrenPending, "the op returned while children that it asked for were unfinished");
             return self.op_failed(id, error.hint("await every `call`, `ask` and `sleep`"));
         }
         if let Err(why) = check_limits(&value) {
-            return self.fail_for_good(id, Error::new(Code::InvalidValue, format!("the op's result cannot be kept: {why}")));
+            return self
+                .fail_for_good(id, Error::new(Code::InvalidValue, format!("the op's result cannot be kept: {why}")));
         }
         match is_short.then(|| self.restart_stream(id)) {
             Some(Err(error)) => self.fail_for_good(id, error),
@@ -105,7 +111,9 @@ impl Machine {
     fn restart_stream(&mut self, id: Id) -> Result<(), Error> {
         if self.is_consumed(id) {
             let message = "it started again and gave other items than before, and steps have used the old ones";
-            return Err(Error::new(Code::StreamDiverged, message).hint("a producer must repeat its items, or save checkpoints"));
+            return Err(
+                Error::new(Code::StreamDiverged, message).hint("a producer must repeat its items, or save checkpoints")
+            );
         }
         let work = self.nodes[id].work();
         let (kept, matched) = (work.emitted - work.hashes.len() as u64, std::mem::take(&mut work.op.matched_items));
@@ -122,21 +130,27 @@ impl Machine {
     /// Takes an op's next item, and returns whether it may go on. If not, `Command::Proceed` follows.
     pub fn offer_item(&mut self, now: Time, step: &Address, item: Value) -> bool {
         // An op that is let finish after a cancel makes its items for nobody, unless its block is retried.
-        let is_broken = |machine: &Self, id: Id| machine.nodes[id].stop.as_ref().is_some_and(|stop| stop.error.is_some());
+        let is_broken =
+            |machine: &Self, id: Id| machine.nodes[id].stop.as_ref().is_some_and(|stop| stop.error.is_some());
         let Some(id) = self.running(now, step).filter(|id| !is_broken(self, *id)) else { return true };
         let work = self.nodes[id].work();
         let checked = match work.hashes.get(work.op.matched) {
             Some(recorded) if *recorded == item_hash(&item) => {
-                let is_needed = work.op.matched_items.len() == work.op.matched && (work.op.matched > 0 || !self.is_consumed(id));
+                let is_needed =
+                    work.op.matched_items.len() == work.op.matched && (work.op.matched > 0 || !self.is_consumed(id));
                 let op = &mut self.nodes[id].work().op;
                 op.matched += 1;
                 op.matched_items.extend(is_needed.then_some(item));
                 return true;
             }
             Some(_) => self.restart_stream(id),
-            None => Ok(work.op.matched_items.clear()),
+            None => {
+                work.op.matched_items.clear();
+                Ok(())
+            }
         };
-        let fits = check_limits(&item).map_err(|why| Error::new(Code::InvalidValue, format!("an item cannot be kept: {why}")));
+        let fits =
+            check_limits(&item).map_err(|why| Error::new(Code::InvalidValue, format!("an item cannot be kept: {why}")));
         if let Err(error) = checked.and(fits) {
             self.stop_op(id, error);
             return true;
@@ -155,7 +169,9 @@ impl Machine {
             let work = self.nodes[id].work();
             let (read, is_caught_up) = (work.op.read, work.op.matched == work.hashes.len());
             match check_limits(&state) {
-                Err(why) => self.stop_op(id, Error::new(Code::InvalidValue, format!("a checkpoint cannot be kept: {why}"))),
+                Err(why) => {
+                    self.stop_op(id, Error::new(Code::InvalidValue, format!("a checkpoint cannot be kept: {why}")))
+                }
                 Ok(()) if is_caught_up => self.record(id, Body::CheckpointSaved { state, read }),
                 Ok(()) => {}
             }
@@ -165,7 +181,8 @@ impl Machine {
 
     /// The next item of the stream that an op reads, and the number of the last event that it may depend on.
     pub fn next_item(&mut self, now: Time, step: &Address) -> (Next, u64) {
-        let Some((id, at)) = self.running(now, step).and_then(|id| Some((id, self.nodes[id].work.as_ref()?.reads?))) else {
+        let Some((id, at)) = self.running(now, step).and_then(|id| Some((id, self.nodes[id].work.as_ref()?.reads?)))
+        else {
             let error = Error::new(Code::InvalidArguments, "the op reads a stream, and its step gives it none");
             return (Next::Cut(error.hint("name the producer with `from` in the `call`")), 0);
         };
@@ -173,7 +190,9 @@ impl Machine {
             (_, _, Some(Closed::Cut(error))) => Next::Cut(error),
             (Some(item), ..) => Next::Item(item),
             (None, _, Some(Closed::Whole)) => Next::End,
-            (None, _, Some(Closed::Dropped)) => Next::Cut(Error::new(Code::BudgetExhausted, "its producer was dropped")),
+            (None, _, Some(Closed::Dropped)) => {
+                Next::Cut(Error::new(Code::BudgetExhausted, "its producer was dropped"))
+            }
             (None, _, None) => Next::Later,
         };
         let op = &mut self.nodes[id].work().op;
@@ -216,7 +235,8 @@ impl Machine {
             self.nodes[id].work().op.wants_room = false;
             self.live.commands.push(Command::Proceed { step: step.clone() });
         }
-        if wants_item && (interrupt.is_some() || reads.is_some_and(|at| !matches!(self.peek(at, id), (None, _, None)))) {
+        if wants_item && (interrupt.is_some() || reads.is_some_and(|at| !matches!(self.peek(at, id), (None, _, None))))
+        {
             self.nodes[id].work().op.wants_item = false;
             self.live.commands.push(Command::Readable { step });
         }

@@ -5,7 +5,7 @@ use super::meter::Activity;
 use super::node::{Id, Lookup, Phase};
 use super::{Command, Host, Machine};
 use crate::journal::{Body, Fingerprint, Source, Wait};
-use crate::plan::OpCall;
+use crate::plan::{OpCall, Position};
 use crate::template::Names;
 use crate::value::digest;
 use crate::{Address, Effect, Time, Value};
@@ -34,7 +34,8 @@ impl Machine {
     pub(super) fn is_reusable(&self, id: Id, fingerprint: &Fingerprint) -> bool {
         let node = &self.nodes[id];
         let Some(history) = &self.live.history else { return false };
-        let is_before = |from| self.given.workflow.locate(&node.address).is_ok_and(|position| position < *from);
+        let is_before =
+            |from: &Position| self.given.workflow.locate(&node.address).is_ok_and(|position| position < *from);
         history.success(&node.address, fingerprint).is_some()
             && node.step.op().is_none_or(|op| !op.signature.reads_files)
             && node.work.as_ref().is_none_or(|work| work.args.is_none())
@@ -44,7 +45,8 @@ impl Machine {
     /// Gives a step of a rerun the value that it had before, and returns whether it did.
     pub(super) fn reuse_earlier(&mut self, id: Id, fingerprint: Fingerprint) -> bool {
         let history = self.live.history.as_ref().filter(|_| self.is_reusable(id, &fingerprint));
-        let Some(success) = history.and_then(|history| history.success(&self.nodes[id].address, &fingerprint)).cloned() else {
+        let Some(success) = history.and_then(|history| history.success(&self.nodes[id].address, &fingerprint)).cloned()
+        else {
             return false;
         };
         self.reuse(id, Source::Rerun, fingerprint, success.items, success.value);
@@ -54,10 +56,14 @@ impl Machine {
     pub(super) fn awaits_replay_review(&mut self, id: Id, op: &OpCall, args: &Value) -> bool {
         let node = &self.nodes[id];
         let is_settled = node.work.as_ref().is_some_and(|work| work.is_replay_approved || work.args.is_some());
-        let may_repeat = |history: &crate::journal::History| history.may_repeat(&node.address, &op.signature.name, args);
+        let may_repeat =
+            |history: &crate::journal::History| history.may_repeat(&node.address, &op.signature.name, args);
         let awaits = op.effect == Effect::Once && !is_settled && self.live.history.as_ref().is_some_and(may_repeat);
         if awaits {
-            self.record(id, Body::WaitOpened(Box::new(Wait::Replay { tool: op.signature.name.clone(), args: args.clone() })));
+            self.record(
+                id,
+                Body::WaitOpened(Box::new(Wait::Replay { tool: op.signature.name.clone(), args: args.clone() })),
+            );
         }
         awaits
     }
@@ -66,7 +72,8 @@ impl Machine {
     fn cache_key(&self, id: Id, op: Option<&Fingerprint>, host: &dyn Host) -> Option<String> {
         let cache = self.nodes[id].step.cache.as_ref().filter(|_| !self.outlets(id).is_consumed())?;
         if let Some(Fingerprint { op, args, identity }) = op {
-            let secrets = self.nodes[id].step.op().into_iter().flat_map(|op| &op.secrets).filter_map(|name| host.secret(name));
+            let secrets =
+                self.nodes[id].step.op().into_iter().flat_map(|op| &op.secrets).filter_map(|name| host.secret(name));
             return Some(digest([op.to_string(), args.to_string()].into_iter().chain(identity.clone()).chain(secrets)));
         }
         let (workflow, env) = (&self.given.workflow, Env::at(self, id).with_secrets(host));
@@ -115,11 +122,14 @@ impl Machine {
     pub(super) fn remember(&mut self, id: Id, value: &Value, host: &dyn Host) {
         let node = &self.nodes[id];
         let work = node.work.as_deref();
-        if node.step.cache.is_none() || matches!(node.phase, Phase::Handling) || work.is_some_and(|work| work.is_reused) {
+        if node.step.cache.is_none() || matches!(node.phase, Phase::Handling) || work.is_some_and(|work| work.is_reused)
+        {
             return;
         }
         let ran = node.step.op().zip(work.and_then(|work| work.args.clone()));
-        if let Some(key) = self.cache_key(id, ran.map(|(op, args)| super::gate::fingerprint(op, args, host)).as_ref(), host) {
+        if let Some(key) =
+            self.cache_key(id, ran.map(|(op, args)| super::gate::fingerprint(op, args, host)).as_ref(), host)
+        {
             self.live.commands.push(Command::Remember { key, value: value.clone() });
         }
     }

@@ -46,7 +46,9 @@ pub(super) fn subject(step: &Step, args: &Value) -> Subject {
         (Some(call), _) => Subject::Text(text(first(&call.takes))),
         (None, Some((Target::Script(name), _))) => Subject::Script(text(args.get(name))),
         (None, Some((Target::Path(name), _))) => Subject::Text(tidy_path(&text(args.get(name)))),
-        (None, Some((_, Arguments::Named(params)))) => Subject::Text(text(params.first().and_then(|it| args.get(it.name)))),
+        (None, Some((_, Arguments::Named(params)))) => {
+            Subject::Text(text(params.first().and_then(|it| args.get(it.name))))
+        }
         (None, Some((_, Arguments::Typed(takes)))) => Subject::Text(text(first(takes))),
         (None, None) => Subject::Text(String::new()),
     }
@@ -76,7 +78,8 @@ impl Machine {
         }
         // A tool is the unit that is allowed, so its own steps need no more. Another tool that it calls has its name.
         let step = &self.nodes[id].step;
-        let is_tool = step.call.is_some() || step.op().is_some_and(|op| matches!(op.signature.arguments, Arguments::Typed(_)));
+        let is_tool =
+            step.call.is_some() || step.op().is_some_and(|op| matches!(op.signature.arguments, Arguments::Typed(_)));
         governors.retain(|governor| is_tool || !governor.is_inside_tool);
         governors
     }
@@ -143,7 +146,9 @@ impl Machine {
                 (Some(Value::String(why)), _) => return Err(denied(why.to_string())),
                 (Some(Value::Null | Value::Bool(false)) | None, Some(Value::Null) | None) => {}
                 (Some(Value::Null | Value::Bool(false)) | None, Some(changed)) => args = changed.clone(),
-                (Some(other), _) => return Err(denied(format!("its `deny` is {} ({})", kind_of(other), preview(other)))),
+                (Some(other), _) => {
+                    return Err(denied(format!("its `deny` is {} ({})", kind_of(other), preview(other))));
+                }
             }
         }
         Ok(Some(args))

@@ -15,10 +15,13 @@ impl Machine {
         match kind {
             Kind::Set(value) => self.complete(id, env.eval(value)?, false, host),
             Kind::Fail(message) => self.fail(id, Error::new(Code::Failed, env.eval(message)?.to_text())),
-            Kind::Emit { channel: name, value } => self.record(id, Body::Emit { channel: channel(name)?, value: env.eval(value)? }),
+            Kind::Emit { channel: name, value } => {
+                self.record(id, Body::Emit { channel: channel(name)?, value: env.eval(value)? })
+            }
             Kind::Ask(ask) => self.wait_as_step(id, self.question(env, ask)?),
             Kind::Sleep(duration) => {
-                let duration = parse_duration(&env.eval(duration)?.to_text()).map_err(|why| Error::new(Code::InvalidValue, why))?;
+                let duration = parse_duration(&env.eval(duration)?.to_text())
+                    .map_err(|why| Error::new(Code::InvalidValue, why))?;
                 let until = self.live.now.after(duration);
                 self.wait_as_step(id, Wait::Timer { until, duration: Some(format_duration(duration)), reason: None });
             }
@@ -59,7 +62,9 @@ impl Machine {
             let above = &self.nodes[node.parent];
             match (target, &node.place) {
                 (CancelTarget::Run, _) => Some(self.nodes[ROOT].address.clone()),
-                (CancelTarget::Item, Place::Item(_)) if matches!(above.step.kind, Kind::ForEach(_)) => Some(node.address.clone()),
+                (CancelTarget::Item, Place::Item(_)) if matches!(above.step.kind, Kind::ForEach(_)) => {
+                    Some(node.address.clone())
+                }
                 (CancelTarget::Step(name), Place::Slot(part, _)) => {
                     let block = &above.scope(*part)?.block;
                     Some(above.address.child(&block.steps[*block.index.get(name)?].segment))

@@ -37,7 +37,11 @@ impl Held {
         match deltas.last_mut() {
             // These give the same result when they are joined, so a long stream holds one update and not millions.
             Some(last) if delta.merge == Merge::Replace => *last = delta,
-            Some(Delta { merge: Merge::Add, value: Value::Integer(sum), .. }) if let Value::Integer(more) = delta.value => *sum += more,
+            Some(Delta { merge: Merge::Add, value: Value::Integer(sum), .. })
+                if let Value::Integer(more) = delta.value =>
+            {
+                *sum += more
+            }
             _ => deltas.push(delta),
         }
     }
@@ -54,7 +58,9 @@ impl Held {
 pub(super) fn merge(value: &mut Value, how: Merge, delta: Value) {
     match (how, &mut *value, &delta) {
         (Merge::Add, Value::Integer(sum), Value::Integer(more)) => *sum += more,
-        (Merge::Add, sum, more) if let (Some(one), Some(other)) = (sum.as_f64(), more.as_f64()) => *sum = Value::Float(one + other),
+        (Merge::Add, sum, more) if let (Some(one), Some(other)) = (sum.as_f64(), more.as_f64()) => {
+            *sum = Value::Float(one + other)
+        }
         (Merge::Append, Value::List(list), _) => Arc::make_mut(list).push(delta),
         (Merge::Extend, Value::List(list), Value::List(more)) => Arc::make_mut(list).extend(more.iter().cloned()),
         (Merge::Update, Value::Object(map), Value::Object(more)) => {

@@ -126,7 +126,11 @@ impl Machine {
             match node.place {
                 Place::Slot(part, slot) => {
                     let Some(scope) = self.nodes[node.parent].scope(part) else { break };
-                    outlets.logs.extend(scope.slots[slot].log.is_some().then_some(LogAt { owner: node.parent, part, slot }));
+                    outlets.logs.extend(scope.slots[slot].log.is_some().then_some(LogAt {
+                        owner: node.parent,
+                        part,
+                        slot,
+                    }));
                     if scope.block.yields != Some(slot) {
                         break;
                     }
@@ -198,7 +202,8 @@ impl Machine {
         for at in self.outlets(id).logs {
             let Some(log) = self.log_mut(at) else { continue };
             let mut to_keep = log.items.iter().filter(|(_, maker)| *maker == serial).count().saturating_sub(made);
-            log.items.retain(|(_, maker)| *maker != serial || to_keep.checked_sub(1).map(|left| to_keep = left).is_some());
+            log.items
+                .retain(|(_, maker)| *maker != serial || to_keep.checked_sub(1).map(|left| to_keep = left).is_some());
         }
     }
 
@@ -222,7 +227,8 @@ impl Machine {
         let node = &self.nodes[id];
         let Place::Slot(part, slot) = node.place else { return };
         let at = LogAt { owner: node.parent, part, slot };
-        let cut = |how: &str| Error::new(Code::StreamCut, format!("the stream of `{}` is not whole: it {how}", node.address));
+        let cut =
+            |how: &str| Error::new(Code::StreamCut, format!("the stream of `{}` is not whole: it {how}", node.address));
         let closed = match end {
             End::Done { .. } => Closed::Whole,
             End::Dropped => Closed::Dropped,
@@ -277,7 +283,10 @@ impl Machine {
             _ => Some(OP_BUFFER),
         };
         log.cursors.push(Cursor { owner: id, at: log.first, is_op: step.op().is_some(), is_active: true, buffer });
-        log.unopened.iter_mut().filter(|(slot, left)| *slot == holder && *left != u32::MAX).for_each(|(_, left)| *left -= 1);
+        log.unopened
+            .iter_mut()
+            .filter(|(slot, left)| *slot == holder && *left != u32::MAX)
+            .for_each(|(_, left)| *left -= 1);
         log.unopened.retain(|(_, left)| *left > 0);
         Ok(at)
     }
@@ -335,11 +344,15 @@ impl Machine {
         let node = &self.nodes[id];
         let Place::Slot(part, slot) = node.place else { return false };
         let is_unwanted = self.nodes[node.parent].scope(part).is_some_and(|scope| {
-            scope.slots[slot].log.as_ref().is_some_and(|log| log.is_deserted && log.cursors.is_empty() && log.unopened.is_empty())
+            scope.slots[slot]
+                .log
+                .as_ref()
+                .is_some_and(|log| log.is_deserted && log.cursors.is_empty() && log.unopened.is_empty())
                 && !scope.block.links[slot].is_read
                 && scope.block.yields != Some(slot)
         });
-        let stops = is_unwanted && node.step.effect == Effect::Read && node.step.update.is_empty() && node.stop.is_none();
+        let stops =
+            is_unwanted && node.step.effect == Effect::Read && node.step.update.is_empty() && node.stop.is_none();
         if stops {
             self.record(id, Body::StopRequested { reason: StopReason::Unwanted, by: None, error: None });
         }
@@ -353,7 +366,8 @@ impl Machine {
     /// The consumer's next item, how many wait for it, and how the stream has ended.
     pub(super) fn peek(&self, at: LogAt, consumer: Id) -> (Option<Value>, u64, Option<Closed>) {
         let Some(log) = self.log(at) else { return (None, 0, None) };
-        let position = log.cursors.iter().find(|cursor| cursor.owner == consumer).map_or(log.end(), |it| self.position(it));
+        let position =
+            log.cursors.iter().find(|cursor| cursor.owner == consumer).map_or(log.end(), |it| self.position(it));
         let next = log.items.get((position - log.first) as usize).map(|(value, _)| value.clone());
         (next, log.end() - position, log.closed.clone())
     }
@@ -393,7 +407,9 @@ impl Machine {
         if self.working() > 0 || self.live.is_pausing {
             return None;
         }
-        let is_write = |id: Id| self.nodes[id].step.effect_of_op() == Effect::Once && self.nodes[id].live.activity == Activity::Excused;
+        let is_write = |id: Id| {
+            self.nodes[id].step.effect_of_op() == Effect::Once && self.nodes[id].live.activity == Activity::Excused
+        };
         let must_go_on = |id: &Id| self.counts.waits == 0 || (self.counts.timers == 0 && is_write(*id));
         let id = self.live.stalled.iter().copied().find(must_go_on)?;
         self.live.stalled.remove(&id);

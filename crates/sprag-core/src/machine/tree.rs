@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Machine;
 use super::meter::{Activity, Meter};
 use super::node::{Bound, Id, Inside, Node, Part, Phase, Place, Purpose, ROOT, Scope, Slot, SlotState, Soft, Stop};
 use super::state::{Cell, Held};
 use super::stream::Log;
-use super::Machine;
 use crate::journal::Wait;
 use crate::plan::{Block, Step};
 use crate::{Address, Effect, Error, Value};
@@ -72,7 +72,8 @@ impl Machine {
             serial: self.counts.nodes_made,
             depth: above.map_or(0, |above| above.depth + 1),
             in_finally_of: above.and_then(|above| if is_finally { Some(above.depth) } else { above.in_finally_of }),
-            outer_meter: above.and_then(|above| if is_covered && above.meter.is_some() { Some(parent) } else { above.outer_meter }),
+            outer_meter: above
+                .and_then(|above| if is_covered && above.meter.is_some() { Some(parent) } else { above.outer_meter }),
             needs: self.seq,
             phase: Phase::Ready,
             stop: self.doomed.remove(&address).map(|is_hard| Stop { is_hard, is_direct: true, error: None }),
@@ -293,7 +294,8 @@ impl Machine {
     /// Takes up a node that ended, for the retry of a block around it.
     pub(super) fn revive(&mut self, id: Id) {
         let node = &mut self.nodes[id];
-        let has_begun = !matches!(node.inside, Inside::Nothing) || node.work.as_ref().is_some_and(|work| work.args.is_some());
+        let has_begun =
+            !matches!(node.inside, Inside::Nothing) || node.work.as_ref().is_some_and(|work| work.args.is_some());
         (node.attempt, node.tries) = (node.attempt + u32::from(has_begun), 1);
         self.try_again(id);
     }
@@ -326,7 +328,9 @@ impl Machine {
         }
         let text = step.as_str();
         let cuts = text.rmatch_indices(['/', '[']).map(|(at, _)| at).chain([0]);
-        let Some((cut, above)) = cuts.filter_map(|at| Some((at, &self.nodes[*self.live.by_address.get(&text[..at])?]))).next() else {
+        let Some((cut, above)) =
+            cuts.filter_map(|at| Some((at, &self.nodes[*self.live.by_address.get(&text[..at])?]))).next()
+        else {
             return false;
         };
         let rest = text[cut..].trim_start_matches('/');
@@ -342,6 +346,8 @@ impl Machine {
             slots.any(|(step, slot)| &*step.segment == name && !matches!(slot.state, SlotState::Pending))
         };
         let is_child = above.work.as_ref().is_some_and(|work| work.children.contains_key(rest));
-        !above.has_ended() && !is_child && ![Part::Body, Part::Handler].into_iter().filter_map(|part| above.scope(part)).any(has_run)
+        !above.has_ended()
+            && !is_child
+            && ![Part::Body, Part::Handler].into_iter().filter_map(|part| above.scope(part)).any(has_run)
     }
 }

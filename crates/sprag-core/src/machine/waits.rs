@@ -20,8 +20,12 @@ impl Machine {
             Wait::Uncertain { reason, .. } => return self.tend_uncertain(id, reason.clone()),
             _ if node.stop.is_some() => return self.end_stopped(id),
             Wait::Message { channel, count } => return self.take_messages(id, &channel.clone(), *count, host),
-            Wait::Question { default: Some(value), .. } if is_due => (Decision::Answered { value: value.clone() }, "timeout"),
-            Wait::Approval { .. } if is_due => (Decision::Denied { reason: Some("nobody approved it in time".into()) }, "timeout"),
+            Wait::Question { default: Some(value), .. } if is_due => {
+                (Decision::Answered { value: value.clone() }, "timeout")
+            }
+            Wait::Approval { .. } if is_due => {
+                (Decision::Denied { reason: Some("nobody approved it in time".into()) }, "timeout")
+            }
             Wait::Question { .. } if is_due => (Decision::Over, "timeout"),
             Wait::Timer { .. } if is_due => (Decision::Over, "timer"),
             Wait::Limit { .. } if self.blocking_limit(host).is_none() => (Decision::Over, "limit"),
@@ -33,13 +37,14 @@ impl Machine {
     fn take_messages(&mut self, id: Id, channel: &str, count: Option<u64>, host: &dyn Host) {
         let work = self.nodes[id].work();
         let (is_enough, last) = (count.is_some_and(|count| work.emitted >= count), work.last_item.clone());
-        let Some(channel) = self.channels.get(channel) else { return };
-        match channel.messages.front().cloned().filter(|_| !is_enough) {
+        let queue = self.channels.get(channel);
+        let (next, is_closed) = queue.map_or((None, false), |queue| (queue.messages.front().cloned(), queue.is_closed));
+        match next.filter(|_| !is_enough) {
             Some(message) if !self.live.is_pausing && self.claim_room(id) => {
                 self.record_item(id, message);
                 self.wake(id);
             }
-            None if is_enough || channel.is_closed => self.return_value(id, last.unwrap_or(Value::Null), host),
+            None if is_enough || is_closed => self.return_value(id, last.unwrap_or(Value::Null), host),
             _ => {}
         }
     }
@@ -47,10 +52,10 @@ impl Machine {
     /// Marks a `once` write as uncertain. Without a reason, its owner died.
     pub(super) fn open_uncertain(&mut self, id: Id, reason: Option<Error>) {
         let tool = self.nodes[id].step.kind.name().into();
-        let died = || Error::new(Code::Interrupted, "the process that ran it died before its outcome was recorded");
-        let reason = reason.unwrap_or_else(died).at(&self.nodes[id].address);
+        let reason = reason.unwrap_or_else(crate::journal::owner_died).at(&self.nodes[id].address);
         let work = self.nodes[id].work();
-        let wait = Wait::Uncertain { tool, args: work.args.clone().unwrap_or(Value::Null), key: work.key.clone(), reason };
+        let wait =
+            Wait::Uncertain { tool, args: work.args.clone().unwrap_or(Value::Null), key: work.key.clone(), reason };
         self.record(id, Body::WaitOpened(Box::new(wait)));
     }
 
@@ -61,7 +66,9 @@ impl Machine {
             // The run's report goes on listing the write.
             _ if self.is_cancelled => self.record(id, Body::StepCancelled { error: None }),
             Some(_) => self.conclude_verify(id, reason),
-            None if node.step.verify.is_some() && !is_verified && !self.live.is_pausing => self.record(id, Body::VerifyStarted),
+            None if node.step.verify.is_some() && !is_verified && !self.live.is_pausing => {
+                self.record(id, Body::VerifyStarted)
+            }
             None => {}
         }
     }
@@ -77,10 +84,14 @@ impl Machine {
         let decision = happened.and_then(|happened| match happened {
             Value::Bool(true) => Ok(Decision::Completed { value: self.result(id, Part::Verify, scope)? }),
             Value::Bool(false) => Ok(Decision::Absent),
-            other => Err(Error::new(Code::InvalidValue, format!("`happened` gave {} ({})", kind_of(&other), preview(&other)))),
+            other => Err(Error::new(
+                Code::InvalidValue,
+                format!("`happened` gave {} ({})", kind_of(&other), preview(&other)),
+            )),
         });
         let absences = node.work.as_ref().map_or(0, |work| work.absences);
-        let gives_up = decision == Ok(Decision::Absent) && reason.code != Code::Interrupted && absences + 1 >= MAX_ABSENCES;
+        let gives_up =
+            decision == Ok(Decision::Absent) && reason.code != Code::Interrupted && absences + 1 >= MAX_ABSENCES;
         match decision {
             Ok(decision) => self.record(id, Body::WaitDecided { decision, by: "verify".into() }),
             Err(error) => self.record(id, Body::VerifyInconclusive { reason: error.to_string() }),
@@ -91,7 +102,8 @@ impl Machine {
     }
 
     pub(super) fn wake_uncertain(&mut self) {
-        let is_uncertain = |phase: &Phase| matches!(phase, Phase::Waiting(wait, _) if matches!(**wait, Wait::Uncertain { .. }));
+        let is_uncertain =
+            |phase: &Phase| matches!(phase, Phase::Waiting(wait, _) if matches!(**wait, Wait::Uncertain { .. }));
         let ids: Vec<Id> = self.nodes.iter().filter(|(_, node)| is_uncertain(&node.phase)).map(|(id, _)| id).collect();
         ids.into_iter().for_each(|id| self.wake(id));
     }

@@ -16,7 +16,8 @@ impl Workflow {
 
     /// The children of an op have names of its choosing, so any address below an op has the op's position.
     pub(crate) fn locate(&self, address: &Address) -> Result<Position, Error> {
-        let unknown = |hint| Error::new(Code::UnknownStep, format!("`{}` has no step `{address}`", self.name)).maybe_hint(hint);
+        let unknown =
+            |hint| Error::new(Code::UnknownStep, format!("`{}` has no step `{address}`", self.name)).maybe_hint(hint);
         let (mut step, mut position) = (self.root.clone(), Position::new());
         for part in address.as_str().split('/') {
             if step.kind.item().is_some() {
@@ -26,7 +27,8 @@ impl Workflow {
             let (name, index) = part.split_item().map_or((part.as_str(), None), |(name, index)| (name, Some(index)));
             let inner = inner_steps(&step);
             let Some(at) = inner.iter().position(|inner| &*inner.segment == name) else {
-                let has_children = step.op().is_some_and(|op| matches!(op.signature.arguments, crate::catalog::Arguments::Typed(_)));
+                let has_children =
+                    step.op().is_some_and(|op| matches!(op.signature.arguments, crate::catalog::Arguments::Typed(_)));
                 let hint = suggest::hint(name, inner.iter().map(|inner| &*inner.segment));
                 return if has_children { Ok(position) } else { Err(unknown(hint)) };
             };

@@ -83,7 +83,10 @@ impl Workflow {
     pub fn conform_inputs(&self, inputs: &Value) -> Result<Value, Error> {
         crate::value::check_limits(inputs).map_err(|why| Error::new(Code::InvalidInput, why))?;
         self.inputs().conform(inputs).map_err(|problems| {
-            Error::new(Code::InvalidInput, format!("the inputs do not fit `{}`: {}", self.name, Problem::summary(&problems)))
+            Error::new(
+                Code::InvalidInput,
+                format!("the inputs do not fit `{}`: {}", self.name, Problem::summary(&problems)),
+            )
         })
     }
 

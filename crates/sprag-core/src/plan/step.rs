@@ -95,17 +95,29 @@ pub(crate) enum Kind {
     Fail(Expr),
     Sleep(Expr),
     Ask(Ask),
-    Receive { channel: Expr, count: Option<Expr> },
-    Emit { channel: Expr, value: Expr },
+    Receive {
+        channel: Expr,
+        count: Option<Expr>,
+    },
+    Emit {
+        channel: Expr,
+        value: Expr,
+    },
     Cancel(CancelTarget),
     Op(OpCall),
     Do(Arc<Block>),
     Switch(Vec<(Option<Expr>, Arc<Block>)>),
     /// Each pass is a `do` step, whose block's `test` is `until`.
-    Loop { pass: Arc<Step>, max: Expr },
+    Loop {
+        pass: Arc<Step>,
+        max: Expr,
+    },
     ForEach(ForEach),
     Race(Arc<Block>),
-    Workflow { file: Arc<File>, inputs: Expr },
+    Workflow {
+        file: Arc<File>,
+        inputs: Expr,
+    },
 }
 
 impl Kind {

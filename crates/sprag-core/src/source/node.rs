@@ -39,7 +39,11 @@ impl Node {
     /// A value that stands in no file.
     pub(crate) fn unplaced(value: &Value) -> Self {
         let span = Span::default();
-        let entry = |(key, value): (&Arc<str>, &Value)| Entry { key: key.clone(), key_span: span, value: Self::unplaced(value) };
+        let entry = |(key, value): (&Arc<str>, &Value)| Entry {
+            key: key.clone(),
+            key_span: span,
+            value: Self::unplaced(value),
+        };
         let kind = match value {
             Value::List(list) => NodeKind::List(list.iter().map(Self::unplaced).collect()),
             Value::Object(map) => NodeKind::Map(map.iter().map(entry).collect()),

@@ -117,7 +117,8 @@ pub(super) fn from_jinja(value: &Jinja) -> Result<Value, minijinja::Error> {
 fn convert(value: &Jinja, depth: usize, size: &mut usize) -> Result<Value, minijinja::Error> {
     *size += 8 + value.as_str().map_or(0, str::len);
     if depth > MAX_DEPTH || *size > MAX_SIZE {
-        let why = format!("the value is nested more than {MAX_DEPTH} levels deep, or larger than {} MB", MAX_SIZE >> 20);
+        let why =
+            format!("the value is nested more than {MAX_DEPTH} levels deep, or larger than {} MB", MAX_SIZE >> 20);
         return Err(raise(Error::new(Code::InvalidValue, why)));
     }
     if let Some(Shared(value)) = value.downcast_object_ref() {

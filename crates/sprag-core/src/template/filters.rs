@@ -13,16 +13,98 @@ use crate::{Bytes, Code, Error, Value, suggest};
 type Result<T> = std::result::Result<T, minijinja::Error>;
 
 pub(super) const FILTERS: &[&str] = &[
-    "abs", "attr", "b64decode", "b64encode", "batch", "bool", "capitalize", "chain", "count", "d", "default", "dictsort",
-    "e", "escape", "first", "float", "format", "fromjson", "groupby", "indent", "int", "items", "join", "last", "length",
-    "lines", "list", "lower", "map", "max", "min", "pprint", "reject", "rejectattr", "replace", "reverse", "round",
-    "safe", "select", "selectattr", "slice", "sort", "split", "string", "sum", "title", "tojson", "trim", "truncate",
-    "unique", "upper", "urlencode", "wordcount", "zip",
+    "abs",
+    "attr",
+    "b64decode",
+    "b64encode",
+    "batch",
+    "bool",
+    "capitalize",
+    "chain",
+    "count",
+    "d",
+    "default",
+    "dictsort",
+    "e",
+    "escape",
+    "first",
+    "float",
+    "format",
+    "fromjson",
+    "groupby",
+    "indent",
+    "int",
+    "items",
+    "join",
+    "last",
+    "length",
+    "lines",
+    "list",
+    "lower",
+    "map",
+    "max",
+    "min",
+    "pprint",
+    "reject",
+    "rejectattr",
+    "replace",
+    "reverse",
+    "round",
+    "safe",
+    "select",
+    "selectattr",
+    "slice",
+    "sort",
+    "split",
+    "string",
+    "sum",
+    "title",
+    "tojson",
+    "trim",
+    "truncate",
+    "unique",
+    "upper",
+    "urlencode",
+    "wordcount",
+    "zip",
 ];
 pub(super) const TESTS: &[&str] = &[
-    "boolean", "defined", "divisibleby", "endingwith", "eq", "equalto", "escaped", "even", "false", "filter", "float",
-    "ge", "greaterthan", "gt", "in", "int", "integer", "iterable", "le", "lessthan", "lower", "lt", "mapping", "ne",
-    "none", "number", "odd", "safe", "sameas", "sequence", "startingwith", "string", "test", "true", "undefined", "upper",
+    "boolean",
+    "defined",
+    "divisibleby",
+    "endingwith",
+    "eq",
+    "equalto",
+    "escaped",
+    "even",
+    "false",
+    "filter",
+    "float",
+    "ge",
+    "greaterthan",
+    "gt",
+    "in",
+    "int",
+    "integer",
+    "iterable",
+    "le",
+    "lessthan",
+    "lower",
+    "lt",
+    "mapping",
+    "ne",
+    "none",
+    "number",
+    "odd",
+    "safe",
+    "sameas",
+    "sequence",
+    "startingwith",
+    "string",
+    "test",
+    "true",
+    "undefined",
+    "upper",
 ];
 pub(super) const FUNCTIONS: &[&str] = &["dict", "namespace", "range"];
 
@@ -127,7 +209,8 @@ fn order(left: &Jinja, operator: &str, right: &Jinja) -> Result<bool> {
 
 /// These filters would pass over an element that lacks the attribute, and a slip in its name would give an empty list.
 fn require_attribute(args: &[Jinja], positional: bool) -> Result<()> {
-    let keyword = |name| args.last().filter(|last| last.is_kwargs())?.get_attr(name).ok().filter(|it| !it.is_undefined());
+    let keyword =
+        |name| args.last().filter(|last| last.is_kwargs())?.get_attr(name).ok().filter(|it| !it.is_undefined());
     let attribute = keyword("attribute").or_else(|| args.get(1).filter(|_| positional).cloned());
     let tests_presence = matches!(args.get(2).and_then(Jinja::as_str), Some("defined" | "undefined"));
     let (Some(list), Some(paths)) = (args.first(), attribute.as_ref().and_then(Jinja::as_str)) else { return Ok(()) };
@@ -148,12 +231,15 @@ fn require_attribute(args: &[Jinja], positional: bool) -> Result<()> {
 
 fn join(state: &mut State, list: &Jinja, joiner: Option<&str>, keywords: Kwargs) -> Result<Jinja> {
     let list = match keywords.get::<Option<Jinja>>("attribute")? {
-        Some(attribute) => state.apply_filter("map", &[list.clone(), Kwargs::from_iter([("attribute", attribute)]).into()])?,
+        Some(attribute) => {
+            state.apply_filter("map", &[list.clone(), Kwargs::from_iter([("attribute", attribute)]).into()])?
+        }
         None => list.clone(),
     };
     let joiner = joiner.or(keywords.get("d")?).unwrap_or("");
     keywords.assert_all_used()?;
-    let texts = list.try_iter()?.checked().map(|element| text(&element?).map(Jinja::from)).collect::<Result<Jinja>>()?;
+    let texts =
+        list.try_iter()?.checked().map(|element| text(&element?).map(Jinja::from)).collect::<Result<Jinja>>()?;
     Jinja::from_function(builtin::join).call(state, &[texts, joiner.into()])
 }
 

@@ -158,7 +158,12 @@ impl Lower<'_> {
     }
 
     /// Runs `inner` where `condition` is known to be `outcome`.
-    pub(super) fn given<T>(&mut self, condition: &ast::Expr<'_>, outcome: bool, inner: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn given<T>(
+        &mut self,
+        condition: &ast::Expr<'_>,
+        outcome: bool,
+        inner: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let known = self.facts.len();
         if !self.text_only {
             self.facts.extend(facts(condition, outcome));
@@ -262,7 +267,8 @@ impl Lower<'_> {
         self.scoped(|lower| {
             let without_default = definition.args.len() - definition.defaults.len();
             let mut parameter = |(at, name): (usize, &ast::Expr<'_>)| {
-                let default = at.checked_sub(without_default).map(|at| format!("={}", lower.expr(&definition.defaults[at])));
+                let default =
+                    at.checked_sub(without_default).map(|at| format!("={}", lower.expr(&definition.defaults[at])));
                 lower.target(name) + default.as_deref().unwrap_or("")
             };
             let parameters: Vec<String> = definition.args.iter().enumerate().map(&mut parameter).collect();
@@ -291,7 +297,8 @@ impl Lower<'_> {
 
     /// The left side of an assignment, whose names are the template's own from here on.
     fn target(&mut self, target: &ast::Expr<'_>) -> String {
-        let mut several = |items: &[ast::Expr<'_>]| items.iter().map(|item| self.target(item) + ",").collect::<String>();
+        let mut several =
+            |items: &[ast::Expr<'_>]| items.iter().map(|item| self.target(item) + ",").collect::<String>();
         match target {
             ast::Expr::List(list) => format!("({})", several(&list.items)),
             ast::Expr::Tuple(tuple) => format!("({})", several(&tuple.items)),

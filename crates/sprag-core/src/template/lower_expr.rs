@@ -20,7 +20,9 @@ impl Lower<'_> {
     /// An expression inside text, where `{{ "a" if b }}` prints nothing when `b` is false.
     pub(super) fn printed(&mut self, expr: &Expr<'_>) -> String {
         match expr {
-            Expr::IfExpr(choice) if choice.false_expr.is_none() => format!("{}|default('')", self.choice(choice, false)),
+            Expr::IfExpr(choice) if choice.false_expr.is_none() => {
+                format!("{}|default('')", self.choice(choice, false))
+            }
             _ => self.expr(expr),
         }
     }
@@ -83,9 +85,11 @@ impl Lower<'_> {
             let end = range(link.span()).end;
             let (key, at, argument) = match link {
                 Expr::GetAttr(field) => (Key::Name(field.name.into()), end - field.name.len()..end, quote(field.name)),
-                Expr::GetItem(item) => {
-                    (literal_key(&item.subscript_expr), range(item.subscript_expr.span()), self.expr(&item.subscript_expr))
-                }
+                Expr::GetItem(item) => (
+                    literal_key(&item.subscript_expr),
+                    range(item.subscript_expr.span()),
+                    self.expr(&item.subscript_expr),
+                ),
                 _ => continue,
             };
             place += &match &key {
@@ -99,7 +103,13 @@ impl Lower<'_> {
         if let Expr::Var(name) = root
             && !self.locals.iter().any(|local| local == name.id)
         {
-            self.reads.push(Read { name: name.id.into(), range: range(name.span()), keys, guarded, facts: self.facts.clone() });
+            self.reads.push(Read {
+                name: name.id.into(),
+                range: range(name.span()),
+                keys,
+                guarded,
+                facts: self.facts.clone(),
+            });
         }
         if guarded {
             return format!("{head}|__try({})", arguments.join(", "));

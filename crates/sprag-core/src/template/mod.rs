@@ -16,8 +16,8 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 
 pub(crate) use facts::Fact;
-pub(crate) use url::encode_component;
 pub(crate) use lower::{Form, Key, Lowered, Read, is_template, lower};
+pub(crate) use url::encode_component;
 
 use crate::value::{check_limits, shorten};
 use crate::{Code, Error, Map, Value};
@@ -42,7 +42,8 @@ impl Expr {
     }
 
     pub(crate) fn object(fields: Vec<(Arc<str>, Expr)>) -> Self {
-        let literals: Option<Map> = fields.iter().map(|(key, field)| Some((key.clone(), field.literal()?.clone()))).collect();
+        let literals: Option<Map> =
+            fields.iter().map(|(key, field)| Some((key.clone(), field.literal()?.clone()))).collect();
         literals.map_or(Self::Object(fields), |map| Self::Literal(map.into()))
     }
 
@@ -166,7 +167,8 @@ impl Templates {
         {
             return Ok(found.clone());
         }
-        let scope = Arc::new(bridge::Scope::new(template.needs.iter().filter_map(|need| Some((need, names.get(need)?)))));
+        let scope =
+            Arc::new(bridge::Scope::new(template.needs.iter().filter_map(|need| Some((need, names.get(need)?)))));
         let compiled = self.env.get_template(&template.name);
         let text = compiled.and_then(|compiled| compiled.render(minijinja::Value::from_dyn_object(scope.clone())));
         let text = text.map_err(|error| explain(&error, &template.source))?;
@@ -193,7 +195,9 @@ fn explain(error: &minijinja::Error, source: &str) -> Error {
     }
     let source = shorten(source.trim(), 120);
     match innermost.kind() {
-        ErrorKind::UndefinedError => Error::new(Code::UndefinedValue, format!("`{source}` uses a value that is not there")),
+        ErrorKind::UndefinedError => {
+            Error::new(Code::UndefinedValue, format!("`{source}` uses a value that is not there"))
+        }
         ErrorKind::OutOfFuel => Error::new(Code::TemplateFailed, format!("`{source}` does too much work"))
             .hint("a template may take about 20 million operations; move this into a `for_each` or a command"),
         kind => {

@@ -37,7 +37,8 @@ pub(super) fn assemble(rendered: &str) -> Result<String, Error> {
             Some(rest) => {
                 // Encoding does not help here: URL parsers treat `%2E%2E` as `..` too.
                 let starts_segment = rest.ends_with('/') && !rest.contains(['?', '#']);
-                let ends_segment = pieces.peek().is_none_or(|next| next.is_empty() || next.starts_with(['/', '?', '#']));
+                let ends_segment =
+                    pieces.peek().is_none_or(|next| next.is_empty() || next.starts_with(['/', '?', '#']));
                 if starts_segment && ends_segment && matches!(value.as_str(), "." | "..") {
                     return Err(refuse(format!("the value `{value}` would lead the `url` to another path")));
                 }
