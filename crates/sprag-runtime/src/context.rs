@@ -1,10 +1,12 @@
 //! What a running op knows of its step, and its line to the run.
-#![allow(dead_code)]
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use sprag_core::journal::ChildRequest;
+use sprag_core::machine::{Start, idempotency_key};
 use sprag_core::resources::Resources;
 use sprag_core::{Address, Code, Effect, Error, Usage, Value};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -16,6 +18,7 @@ pub(crate) struct Surroundings {
     pub run: String,
     /// Differs between runs, also between those of the same id in two stores.
     pub nonce: String,
+    pub seed: String,
     pub workspace: PathBuf,
     pub hidden_variables: Vec<String>,
     pub secrets: Vec<String>,
@@ -25,23 +28,20 @@ pub(crate) struct Surroundings {
 /// One start of one op.
 pub(crate) struct Job {
     pub run: Arc<Surroundings>,
-    pub address: Address,
-    pub attempt: u32,
-    pub effect: Effect,
-    pub key: String,
-    pub resources: Arc<Resources>,
-    pub memo: Option<Value>,
-    pub checkpoint: Option<Value>,
-    pub consumed: bool,
-    pub stopped: AtomicBool,
-    pub stop: Notify,
+    pub start: Start,
+    /// That of a read, which is worked out only if the op asks.
+    key: OnceLock<String>,
+    stopped: AtomicBool,
+    stop: Notify,
     /// The op has asked to hear of a cancel, so it is given time to wind down.
-    pub cooperative: AtomicBool,
+    cooperative: AtomicBool,
 }
 
 pub(crate) enum Request {
     Item(Value, oneshot::Sender<()>),
     Checkpoint(Value, oneshot::Sender<()>),
+    Next(oneshot::Sender<Result<Option<Value>, Error>>),
+    Child(String, ChildRequest, oneshot::Sender<Result<Value, Error>>),
     Usage(Usage),
     Trace(Value),
     Leave(Value),
@@ -57,27 +57,31 @@ impl Context {
     }
 
     pub fn address(&self) -> &Address {
-        &self.0.address
+        &self.0.start.step
     }
 
     /// Counts from 1. Starting again after a crash or a `Failure::Again` is the same attempt.
     pub fn attempt(&self) -> u32 {
-        self.0.attempt
+        self.0.start.attempt
     }
 
     /// The step's effect, which may differ from that of the op's signature.
     pub fn effect(&self) -> Effect {
-        self.0.effect
+        self.0.start.effect
     }
 
     /// The same for every repeat of this step with these arguments, and for no other step.
     pub fn idempotency_key(&self) -> &str {
-        &self.0.key
+        let Job { run, start, key, .. } = &*self.0;
+        start
+            .key
+            .as_deref()
+            .unwrap_or_else(|| key.get_or_init(|| idempotency_key(&run.seed, &start.step, &start.masked_args)))
     }
 
     /// Names this step of this run among all on the machine. `Op::clean_up` gets it back.
     pub fn token(&self) -> String {
-        sprag_core::value::digest([self.0.run.nonce.as_str(), self.0.address.as_str()])
+        token(&self.0.run.nonce, self.address())
     }
 
     /// The folder that data paths are relative to.
@@ -86,7 +90,7 @@ impl Context {
     }
 
     pub fn resources(&self) -> &Resources {
-        &self.0.resources
+        &self.0.start.resources
     }
 
     /// The environment variables that the workflow uses as secrets or keys. Processes must not inherit them.
@@ -102,21 +106,21 @@ impl Context {
 
     /// Whether a step reads this op's items, and not only its value.
     pub fn is_consumed(&self) -> bool {
-        self.0.consumed
+        self.0.start.consumed
     }
 
     /// What the last `Failure::Again` of this attempt carried.
     pub fn memo(&self) -> Option<&Value> {
-        self.0.memo.as_ref()
+        self.0.start.memo.as_ref()
     }
 
     /// What this step last gave to `checkpoint` before it started again.
     pub fn last_checkpoint(&self) -> Option<&Value> {
-        self.0.checkpoint.as_ref()
+        self.0.start.checkpoint.as_ref()
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.0.stopped.load(Ordering::Acquire)
+        self.0.is_stopped()
     }
 
     /// Resolves when the op should stop: a cancel, a timeout, or the end of a pause's grace. An op that has called
@@ -136,6 +140,31 @@ impl Context {
     /// Saves where the op is, for `last_checkpoint`. For a write, it is on disk when this returns.
     pub async fn checkpoint(&self, state: Value) -> Result<(), Failure> {
         self.ask_run(|reply| Request::Checkpoint(state, reply)).await
+    }
+
+    /// The next item of the stream that the step's `from` names, or `None` at its end. A cut stream is an error.
+    pub async fn next(&self) -> Result<Option<Value>, Failure> {
+        Ok(self.ask_run(Request::Next).await??)
+    }
+
+    /// Calls an entry of `tools`, a registered op or a kind of op, as the child `name`.
+    pub async fn call(&self, name: &str, tool: &str, args: Value) -> Result<Value, Failure> {
+        self.child(name, ChildRequest::Call { tool: tool.into(), args }).await
+    }
+
+    /// Asks a person, as the child `name`. `answer_type` is declared as in a workflow.
+    pub async fn ask(&self, name: &str, prompt: &str, answer_type: Value) -> Result<Value, Failure> {
+        self.child(name, ChildRequest::Ask { prompt: prompt.into(), answer_type }).await
+    }
+
+    /// A durable timer, as the child `name`.
+    pub async fn sleep(&self, name: &str, duration: Duration) -> Result<(), Failure> {
+        let millis = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        self.child(name, ChildRequest::Sleep { millis }).await.map(drop)
+    }
+
+    async fn child(&self, name: &str, request: ChildRequest) -> Result<Value, Failure> {
+        Ok(self.ask_run(|reply| Request::Child(name.to_owned(), request, reply)).await??)
     }
 
     /// Records what a request to a model consumed, whatever becomes of the step.
@@ -174,10 +203,31 @@ impl Context {
     }
 }
 
+pub(crate) fn token(nonce: &str, step: &Address) -> String {
+    sprag_core::value::digest([nonce, step.as_str()])
+}
+
 impl Job {
+    pub(crate) fn new(run: Arc<Surroundings>, start: Start) -> Self {
+        Self { run, start, key: OnceLock::new(), stopped: false.into(), stop: Notify::new(), cooperative: false.into() }
+    }
+
+    pub(crate) fn interrupt(&self) {
+        self.stopped.store(true, Ordering::Release);
+        self.stop.notify_waiters();
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn is_cooperative(&self) -> bool {
+        self.cooperative.load(Ordering::Acquire)
+    }
+
     pub(crate) async fn until_stopped(&self) {
         let notified = self.stop.notified();
-        if !self.stopped.load(Ordering::Acquire) {
+        if !self.is_stopped() {
             notified.await;
         }
     }

@@ -1,10 +1,25 @@
 //! The engine that drives the scheduler: ops, the gate, the journal, ownership, timers and batches.
 //!
 //! Internal to `sprag`: only that crate is public API.
+#![allow(clippy::result_large_err, reason = "a `Failure` is the result of an op, made once a step")]
 
+mod batch;
+mod clock;
 mod context;
+mod drive;
+mod engine;
+mod inbox;
+mod journal;
+mod load;
 mod op;
 pub mod store;
 
+pub use batch::{Batch, Tally};
+pub use clock::now;
 pub use context::Context;
+pub use drive::{DriveOptions, Driven, Driving};
+pub use engine::{Engine, Listed, NewRun, user};
+pub use inbox::Verdict;
+pub use journal::{Events, Seen, Watcher};
+pub use load::{Disk, check, load, read_text, refusal};
 pub use op::{BoxFuture, Failure, Op, Registry, Remains};

@@ -75,11 +75,20 @@ pub trait Op: Send + Sync + 'static {
 }
 
 /// The ops and resource sections of one program.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Registry {
     catalog: Catalog,
     kinds: HashMap<Arc<str>, Arc<dyn Op>>,
     registered: HashMap<Arc<str>, Arc<dyn Op>>,
+}
+
+/// It starts with `now`.
+impl Default for Registry {
+    fn default() -> Self {
+        let mut registry = Self { catalog: Catalog::default(), kinds: HashMap::new(), registered: HashMap::new() };
+        registry.add(crate::clock::Now);
+        registry
+    }
 }
 
 impl Registry {

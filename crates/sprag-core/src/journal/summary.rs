@@ -159,7 +159,7 @@ impl Summary {
         let is_orphan = self.status == Status::Running && !is_owned;
         let mut waits: Vec<_> = self.waits.iter().map(|(id, (seq, wait))| (*seq, id, wait.clone())).collect();
         waits.sort_by_key(|(seq, ..)| *seq);
-        if is_orphan {
+        if !is_owned {
             waits.extend(self.intents.iter().filter_map(|(id, intent)| Some((self.seq, id, intent.cut()?))));
         }
         Report {

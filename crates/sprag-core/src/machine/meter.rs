@@ -252,6 +252,19 @@ impl Machine {
         }
     }
 
+    /// The next deadline that is worth staying for. The run parks for an op that was put off for long, and for a
+    /// person who has more than a second left.
+    pub fn next_timer(&self) -> Option<Time> {
+        let counts = |(time, id): &&(Time, Id)| match &self.nodes[*id].phase {
+            Phase::Waiting(_, Purpose::Again { is_brief }) => *is_brief,
+            Phase::Waiting(wait, _) if matches!(wait.kind(), "question" | "approval") => {
+                time.since(self.live.now) < Duration::from_secs(1)
+            }
+            _ => true,
+        };
+        self.live.alarms.iter().find(counts).map(|(time, _)| *time)
+    }
+
     pub(super) fn ring_alarms(&mut self) {
         while let Some(&(_, id)) = self.live.alarms.first().filter(|(time, _)| *time <= self.live.now) {
             self.set_alarm(id, None);

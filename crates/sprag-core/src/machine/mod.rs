@@ -282,6 +282,24 @@ impl Machine {
         self.find(step).is_some()
     }
 
+    /// Whether the step, or a block around it, has been told to stop.
+    pub fn is_stopping(&self, step: &Address) -> bool {
+        self.find(step).is_some_and(|id| self.nodes[id].stop.is_some())
+    }
+
+    /// How many messages of a channel no step has taken.
+    pub fn unread(&self, channel: &str) -> usize {
+        self.channels.get(channel).map_or(0, |channel| channel.messages.len())
+    }
+
+    /// The run has its thread, which holds the state `kept`. Until then, `Wait::Thread` at the root holds it up.
+    pub fn enter_thread(&mut self, now: Time, kept: Map) {
+        (self.live.now, self.live.kept) = (now, kept);
+        if matches!(self.nodes[ROOT].phase, node::Phase::Waiting(..)) {
+            self.record(ROOT, Body::WaitDecided { decision: crate::journal::Decision::Over, by: "thread".into() });
+        }
+    }
+
     /// From now on nothing new begins. What is running may still end.
     pub fn pause(&mut self) {
         self.live.is_pausing = true;

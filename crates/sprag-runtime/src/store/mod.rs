@@ -12,6 +12,7 @@ use sprag_core::{Error, Time};
 
 pub use memory::MemoryStore;
 pub use pack::{pack, unpack};
+pub(crate) use rules::unknown_run;
 pub use sqlite::SqliteStore;
 
 /// A run as lists show it.

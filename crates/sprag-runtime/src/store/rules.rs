@@ -42,7 +42,7 @@ pub(super) fn next_versions<E>(
 pub(super) const PAGE_BYTES: usize = 2 << 20;
 
 /// For a call that needs a run to exist, where "busy" or "no more runs" would be a false answer.
-pub(super) fn unknown_run(id: &str) -> Error {
+pub(crate) fn unknown_run(id: &str) -> Error {
     Error::new(Code::UnknownRun, format!("there is no run `{id}`")).hint("`sprag list` shows the runs of this store")
 }
 

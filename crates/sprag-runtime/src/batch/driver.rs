@@ -1,0 +1,383 @@
+//! Drives a batch: so many rows at a time, until each is final or parked, or the batch is stopped.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use sprag_core::journal::{Body, Event, Pending, Status, StopReason};
+use sprag_core::plan::{Durability, Limit, Limits, Workflow};
+use sprag_core::{Address, Code, Error, Spent, Time, Value, format_duration};
+use tokio::sync::{mpsc, watch};
+
+use super::out::Out;
+use super::row::{Line, Order, Rows};
+use super::{Batch, Tally, pending_of, row_runs};
+use crate::drive::{Budget, Control};
+use crate::engine::{Owned, check_run_limits, status_of, sums_of};
+use crate::inbox::{Letter, Request, answer_letter};
+use crate::journal::{Feed, Log, Standing};
+use crate::{DriveOptions, Driven, Driving, Engine};
+
+const GRACE: Duration = Duration::from_secs(5);
+
+/// What the batch's own events say, besides its status.
+#[derive(Default)]
+struct Past {
+    limits: Limits,
+    /// For how long it has been driven.
+    time: Duration,
+    /// It was cancelled, or with an error, a limit ended it.
+    stop: Option<(String, Option<Error>)>,
+}
+
+impl Past {
+    fn read(engine: &Engine, run: &str) -> Result<Self, Error> {
+        let (mut past, mut last) = (Self::default(), Time::default());
+        for event in engine.events(run) {
+            let Event { time, body, .. } = event?;
+            match body {
+                Body::RunCreated(creation) => past.limits = creation.limits,
+                Body::LimitsChanged { limits, .. } => past.limits = limits.or(past.limits),
+                Body::StopRequested { by, error, .. } => past.stop = Some((by.unwrap_or("a limit".into()), error)),
+                Body::RunStarted | Body::RunResumed => {}
+                _ => past.time += time.since(last),
+            }
+            last = time;
+        }
+        Ok(past)
+    }
+}
+
+/// The rows' results so far.
+#[derive(Default)]
+struct Gathered {
+    tally: Tally,
+    pending: Vec<Pending>,
+    warnings: Vec<Error>,
+    /// The first row that did not complete, and why.
+    first_failure: Option<(u64, String)>,
+    is_any_paused: bool,
+}
+
+impl Gathered {
+    fn add(&mut self, line: &Line) {
+        let (tally, report) = (&mut self.tally, &line.report);
+        match report.status {
+            Status::Completed => tally.completed += 1,
+            Status::Failed => tally.failed += 1,
+            Status::Cancelled => tally.cancelled += 1,
+            Status::Queued => {}
+            _ => tally.parked += 1,
+        }
+        tally.earlier += u64::from(line.was_final);
+        tally.usage.add(report.usage);
+        self.pending.extend(pending_of(report));
+        self.warnings.extend(line.warnings.iter().cloned());
+        self.is_any_paused |= report.status == Status::Paused;
+        let is_first = self.first_failure.as_ref().is_none_or(|(row, _)| line.row < *row);
+        if matches!(report.status, Status::Failed | Status::Cancelled) && is_first {
+            self.first_failure =
+                Some((line.row, report.error.as_ref().map_or("it was cancelled".into(), Error::to_string)));
+        }
+    }
+
+    fn into_driven(mut self, mut driven: Driven) -> Driven {
+        self.pending.sort_by(|one, other| {
+            (one.run.as_ref().map(String::len), &one.run).cmp(&(other.run.as_ref().map(String::len), &other.run))
+        });
+        (driven.report.pending, driven.report.usage) = (self.pending, self.tally.usage);
+        Driven { warnings: self.warnings, tally: Some(self.tally), ..driven }
+    }
+}
+
+/// The batch's rows, and what those that have runs have spent.
+async fn open(engine: &Engine, run: &str, mut standing: Standing) -> Result<(Rows, Spent, u64), Error> {
+    let (engine, run) = (engine.clone(), run.to_owned());
+    crate::engine::blocking(move || {
+        let batch = Batch::from_value(&standing.creation.batch.take().unwrap_or(Value::Null))?;
+        let (known, options, workflow) = Default::default();
+        let mut rows = Rows { engine, run, creation: standing.creation, batch, workflow, options, known };
+        let (mut spent, mut events) = (Spent::default(), 0);
+        for row in row_runs(&**rows.engine.store(), &rows.run)? {
+            let sums = sums_of(&row)?;
+            spent.add(sums.spent);
+            events += sums.events;
+            rows.known.insert(row.id.clone(), status_of(&row)?);
+        }
+        Ok((rows, spent, events))
+    })
+    .await
+}
+
+/// The report of a final batch. Its rows are written again if they are wanted on stdout, or their file is gone.
+pub(crate) async fn look_back(
+    engine: &Engine,
+    run: &str,
+    standing: Standing,
+    options: &DriveOptions,
+) -> Result<Driven, Error> {
+    let report = standing.summary.report(run, false);
+    let rows = Arc::new(open(engine, run, standing).await?.0);
+    let is_kept = rows.batch.out.as_ref().is_some_and(|out| Path::new(&rows.creation.workspace).join(out).exists());
+    let mut out = if is_kept { Out::nowhere() } else { Out::open(&rows, options.print_rows)? };
+    let mut gathered =
+        Gathered { tally: Tally { rows: rows.batch.rows.len() as u64, ..Tally::default() }, ..Gathered::default() };
+    let (_, orders) = watch::channel(Order::Cancel { by: String::new() });
+    for index in 0..rows.batch.rows.len() {
+        let line = rows.clone().take(index, orders.clone()).await?;
+        gathered.add(&line);
+        out.add(line);
+    }
+    gathered.warnings.extend(out.finish().await.err());
+    Ok(gathered.into_driven(report.into()))
+}
+
+pub(crate) async fn drive(
+    owned: Owned,
+    standing: Standing,
+    workflow: Arc<Workflow>,
+    options: DriveOptions,
+    first: Option<Request>,
+) -> Result<Driving, Error> {
+    check_run_limits(&options.limits, &workflow)?;
+    let (engine, run, summary) = (owned.engine.clone(), owned.run.clone(), standing.summary.clone());
+    let begin = if standing.has_started { Body::RunResumed } else { Body::RunStarted };
+    let (mut rows, spent, events) = open(&engine, &run, standing).await?;
+    let (reader, id) = (engine.clone(), run.clone());
+    let mut past = crate::engine::blocking(move || Past::read(&reader, &id)).await?;
+    past.limits = options.limits.or(past.limits);
+    // The cap on running ops is shared out among the rows that run at once.
+    let width = rows.batch.concurrency.min(past.limits.concurrency.unwrap_or(u64::MAX));
+    let limits = Limits { concurrency: past.limits.concurrency.map(|most| most / width), ..past.limits };
+    let budget = Arc::new(Budget::new(past.limits, spent, events));
+    let wait_for_timers = options.wait_for_timers;
+    rows.options = DriveOptions { wait_for_timers, limits, budget: Some(budget.clone()), ..DriveOptions::default() };
+    rows.workflow = Some(workflow);
+
+    let (seq, root) = (summary.seq, Address::root());
+    let (mut log, feed) = (owned.log(summary, Durability::Sync), Arc::new(Feed::new(seq, false)));
+    log.feed(feed.clone());
+    log.record(&root, begin);
+    if !options.limits.is_empty() {
+        log.record(&root, Body::LimitsChanged { limits: options.limits, by: crate::user() });
+    }
+    let tally = Tally { rows: rows.batch.rows.len() as u64, ..Tally::default() };
+    let (sender, control) = owned.listen(None);
+    let (progress, watched) = watch::channel(tally);
+    let order = past.stop.as_ref().map_or(Order::Go, |(by, _)| Order::Cancel { by: by.clone() });
+    let mut driver = Driver {
+        out: Out::nowhere(),
+        gathered: Gathered { tally, ..Gathered::default() },
+        orders: watch::Sender::new(order),
+        rows: Arc::new(rows),
+        letters: HashSet::new(),
+        is_stop_new: false,
+        fault: None,
+        owned,
+        log,
+        past,
+        budget,
+        progress,
+    };
+    first.map(|request| driver.take_request(request)).transpose()?;
+    match Out::open(&driver.rows, options.print_rows) {
+        Ok(out) => driver.out = out,
+        Err(error) => driver.fail_host(error),
+    }
+    let driving = Driving::spawn((run, engine.store().clone()), Some(sender), (feed, seq), driver.run(width, control));
+    Ok(Driving { tally: Some(watched), ..driving })
+}
+
+struct Driver {
+    owned: Owned,
+    log: Log,
+    past: Past,
+    rows: Arc<Rows>,
+    budget: Arc<Budget>,
+    orders: watch::Sender<Order>,
+    out: Out,
+    gathered: Gathered,
+    progress: watch::Sender<Tally>,
+    letters: HashSet<String>,
+    /// The batch was stopped after its rows had begun in this process.
+    is_stop_new: bool,
+    fault: Option<Error>,
+}
+
+impl Driver {
+    // Boxed, since it may end by driving the batch again.
+    fn run(self, width: u64, control: mpsc::UnboundedReceiver<Control>) -> crate::BoxFuture<Result<Driven, Error>> {
+        Box::pin(self.run_rows(width as usize, control))
+    }
+
+    async fn run_rows(mut self, width: usize, mut control: mpsc::UnboundedReceiver<Control>) -> Result<Driven, Error> {
+        let (mut waiting, mut running) = (0..self.rows.batch.rows.len(), FuturesUnordered::new());
+        let time = self.past.limits.time();
+        let mut deadline =
+            std::pin::pin!(tokio::time::sleep(time.map_or(Duration::MAX, |it| it.saturating_sub(self.past.time))));
+        self.log.hurry();
+        loop {
+            let room = width - running.len();
+            running.extend(
+                waiting.by_ref().take(room).map(|index| self.rows.clone().take(index, self.orders.subscribe())),
+            );
+            self.gathered.tally.running = running.len() as u64;
+            self.progress.send_replace(self.gathered.tally);
+            if running.is_empty() {
+                break;
+            }
+            self.log.flush(crate::now());
+            tokio::select! {
+                biased;
+                Some(control) = control.recv() => self.take_control(control).await,
+                () = &mut deadline, if self.past.stop.is_none() => self.exhaust(time.map_or_else(String::new, format_duration)),
+                () = std::future::poll_fn(|cx| self.log.poll_commit(cx)) => {}
+                Some(line) = running.next() => self.take_line(line),
+            }
+            if let Some(error) = self.log.fault().filter(|_| self.fault.is_none()) {
+                self.fail_host(error.clone());
+            }
+        }
+        drop(control);
+        self.finish().await
+    }
+
+    fn take_line(&mut self, line: Result<Line, Error>) {
+        let line = match line {
+            Ok(line) => line,
+            Err(error) => return self.fail_host(error),
+        };
+        self.gathered.add(&line);
+        let report = &line.report;
+        if !line.was_final && !report.run.is_empty() {
+            let value = [
+                ("row", line.row.into()),
+                ("run", report.run.as_str().into()),
+                ("status", report.status.as_str().into()),
+            ];
+            self.log.record(&Address::root(), Body::Emit { channel: "rows".into(), value: Value::object(value) });
+        }
+        let is_going = *self.orders.borrow() == Order::Go;
+        match (report.status, &report.error) {
+            (Status::Paused, Some(error)) if is_going && error.code != Code::NotResumable => {
+                self.fail_host(error.clone())
+            }
+            (Status::Blocked, _) if is_going && self.budget.blocks_models().is_some() => {
+                drop(self.orders.send_replace(Order::Hold))
+            }
+            _ => {}
+        }
+        if let Some(most) =
+            self.past.limits.events.filter(|most| self.budget.events() > *most && self.past.stop.is_none())
+        {
+            self.exhaust(format!("{most} {}", Limit::Events));
+        }
+        if !self.out.add(line) {
+            self.pause(GRACE);
+        }
+    }
+
+    async fn take_control(&mut self, control: Control) {
+        match control {
+            Control::Request(request, to) => {
+                let outcome = self.take_request(request);
+                drop(to.send(self.log.commit().await.and(outcome).map(|()| Address::root())));
+            }
+            Control::Letter(Letter { key, request }) if self.letters.insert(key.clone()) => {
+                let outcome = self.take_request(request);
+                answer_letter(&mut self.log, key, outcome.as_ref().err()).unwrap_or_else(|error| self.fail_host(error));
+            }
+            Control::Pause(grace) => self.pause(grace),
+            Control::Fault(error) => self.fail_host(error),
+            Control::Letter(_) | Control::KeepLive(_) => {}
+        }
+    }
+
+    fn take_request(&mut self, request: Request) -> Result<(), Error> {
+        match request {
+            Request::Pause { grace_ms } => self.pause(Duration::from_millis(grace_ms)),
+            Request::Cancel { step, by } if step.is_root() => self.stop(StopReason::Operator, by, None),
+            _ => {
+                let error = Error::new(
+                    Code::InvalidRequest,
+                    format!("`{}` is a batch, and has no steps of its own", self.rows.run),
+                );
+                return Err(error.hint(format!("name the run of a row, such as `{}.1`", self.rows.run)));
+            }
+        }
+        Ok(())
+    }
+
+    fn exhaust(&mut self, limit: String) {
+        let error = Error::new(Code::BudgetExhausted, format!("the batch's limit of {limit} is spent"));
+        self.stop(StopReason::Limit, "a limit".into(), Some(error));
+    }
+
+    fn stop(&mut self, reason: StopReason, by: String, error: Option<Error>) {
+        self.log.record(&Address::root(), Body::StopRequested { reason, by: Some(by.clone()), error: error.clone() });
+        self.log.hurry();
+        self.orders.send_replace(Order::Cancel { by: by.clone() });
+        self.past.stop = Some((by, error));
+        self.is_stop_new = self.gathered.tally.running > 0;
+    }
+
+    fn pause(&mut self, grace: Duration) {
+        self.orders.send_replace(Order::Pause(grace));
+    }
+
+    fn fail_host(&mut self, error: Error) {
+        self.fault.get_or_insert(error);
+        self.pause(GRACE);
+    }
+
+    async fn finish(mut self) -> Result<Driven, Error> {
+        let out = std::mem::replace(&mut self.out, Out::nowhere());
+        self.fault = self.fault.or(out.finish().await.err());
+        let ending = self.ending();
+        self.log.record(&Address::root(), ending);
+        self.log.summary.usage = self.gathered.tally.usage;
+        let committed = self.log.commit().await;
+        let driven = self.gathered.into_driven(self.owned.conclude(&self.log, committed).await?);
+        if self.is_stop_new && driven.report.status == Status::Paused && driven.report.error.is_none() {
+            let options = DriveOptions { wait_for_timers: true, wait_for_owner: true, ..DriveOptions::default() };
+            return self.rows.engine.resume(&self.rows.run, options).await?.end().await;
+        }
+        Ok(driven)
+    }
+
+    fn ending(&mut self) -> Body {
+        let Gathered { tally, pending, first_failure, is_any_paused, .. } = &self.gathered;
+        let is_over = tally.completed + tally.failed + tally.cancelled == tally.rows;
+        let has = |kind| pending.iter().any(|entry| entry.wait.kind() == kind);
+        match (self.fault.take(), &self.past.stop, first_failure) {
+            (Some(error), ..) => Body::RunPaused { error: Some(error) },
+            // Rows that parked before the stop came have yet to hear of it. `finish` goes through them again.
+            _ if !is_over && self.is_stop_new => Body::RunPaused { error: None },
+            _ if !is_over && has("uncertain") => Body::RunParked { status: Status::Uncertain },
+            _ if !is_over
+                && (*is_any_paused || pending.is_empty() || matches!(*self.orders.borrow(), Order::Pause(_))) =>
+            {
+                Body::RunPaused { error: None }
+            }
+            _ if !is_over => Body::RunParked { status: if has("limit") { Status::Blocked } else { Status::Waiting } },
+            (_, Some((_, None)), _) => Body::RunCancelled,
+            (_, Some((_, Some(error))), _) => Body::RunFailed { error: error.clone() },
+            (_, None, Some((row, why))) => {
+                let message = format!(
+                    "{} of {} rows did not complete; row {row}: {why}",
+                    tally.rows - tally.completed,
+                    tally.rows
+                );
+                let hint =
+                    format!("after a fix, `sprag rerun {}` does again only what failed or changed", self.rows.run);
+                Body::RunFailed { error: Error::new(Code::RowsFailed, message).hint(hint) }
+            }
+            (_, None, None) => {
+                Body::RunCompleted { outputs: Value::object([("rows", tally.rows.into())]), kept: Default::default() }
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! How a caller says how to drive a run, and its handle on the driver.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::Shared;
+use sprag_core::journal::Report;
+use sprag_core::plan::Limits;
+use sprag_core::{Code, Error};
+use tokio::sync::watch;
+
+use super::{Budget, Control, Sender};
+use crate::journal::Feed;
+use crate::store::Store;
+use crate::{BoxFuture, Tally, Watcher};
+
+#[derive(Clone, Default)]
+pub struct DriveOptions {
+    /// Stay for a `sleep`, a retry or a thread that a live run holds, instead of parking.
+    pub wait_for_timers: bool,
+    /// Never park, until `Driving::keep_live(false)`.
+    pub keep_live: bool,
+    /// Keep the latest events for `Driving::watch`.
+    pub watch: bool,
+    /// New limits for a run that is resumed.
+    pub limits: Limits,
+    /// Wait for a live owner to let go, instead of refusing with `run_busy`.
+    pub wait_for_owner: bool,
+    /// A batch without a file for its rows prints them on stdout.
+    pub print_rows: bool,
+    pub(crate) budget: Option<Arc<Budget>>,
+    /// Carry out a cancel of a step, and start nothing.
+    pub(crate) only_stops: bool,
+}
+
+/// How a driver left its run.
+#[derive(Clone, Debug)]
+pub struct Driven {
+    pub report: Report,
+    /// What did not settle, or could not be cleaned up.
+    pub warnings: Vec<Error>,
+    /// For a batch, how its rows stand.
+    pub tally: Option<Tally>,
+}
+
+impl From<Report> for Driven {
+    fn from(report: Report) -> Self {
+        Self { report, warnings: Vec::new(), tally: None }
+    }
+}
+
+/// A run that a task of this process drives. Dropping the handle does not stop it.
+#[derive(Clone)]
+pub struct Driving {
+    pub(crate) run: String,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) control: Option<Sender>,
+    pub(crate) feed: Arc<Feed>,
+    pub(crate) first_seq: u64,
+    pub(crate) tally: Option<watch::Receiver<Tally>>,
+    pub(crate) end: Shared<BoxFuture<Result<Driven, Error>>>,
+}
+
+/// Closes the feed however the task ends.
+struct Closer(Arc<Feed>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Driving {
+    /// `feed` holds the events after `seq`.
+    pub(crate) fn spawn(
+        (run, store): (String, Arc<dyn Store>),
+        control: Option<Sender>,
+        (feed, seq): (Arc<Feed>, u64),
+        work: impl Future<Output = Result<Driven, Error>> + Send + 'static,
+    ) -> Self {
+        let closer = Closer(feed.clone());
+        let task = tokio::spawn(async move {
+            let _closer = closer;
+            work.await
+        });
+        let lost = |error| Err(Error::new(Code::Internal, format!("the task that drove the run has gone: {error}")));
+        let end: BoxFuture<_> = Box::pin(task.map(move |ended| ended.unwrap_or_else(lost)));
+        Self { run, store, control, feed, first_seq: seq + 1, tally: None, end: end.shared() }
+    }
+
+    /// The handle of a run that there was nothing to do for. `seq` is its last event.
+    pub(crate) fn stopped(store: &Arc<dyn Store>, driven: Driven, seq: u64) -> Self {
+        let run = (driven.report.run.clone(), store.clone());
+        Self::spawn(run, None, (Arc::new(Feed::new(seq, false)), seq), async { Ok(driven) })
+    }
+
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+
+    /// The number of the first event that this driver makes. Those before it are history.
+    pub fn first_seq(&self) -> u64 {
+        self.first_seq
+    }
+
+    /// The run's events after `after`, until this driver stops. It needs `DriveOptions::watch`.
+    pub fn watch(&self, after: u64) -> Watcher {
+        Watcher::new(self.store.clone(), &self.run, Some(self.feed.clone()), after)
+    }
+
+    /// For a batch, how its rows stand as it goes on.
+    pub fn tally(&self) -> Option<watch::Receiver<Tally>> {
+        self.tally.clone()
+    }
+
+    /// Starts nothing new, and gives running steps `grace`. A second call can shorten that.
+    pub fn pause(&self, grace: Duration) {
+        self.tell(Control::Pause(grace));
+    }
+
+    pub fn keep_live(&self, keep_live: bool) {
+        self.tell(Control::KeepLive(keep_live));
+    }
+
+    /// Whether the driver still takes requests.
+    pub fn is_live(&self) -> bool {
+        self.control.as_ref().is_some_and(|control| !control.is_closed())
+    }
+
+    /// A driver that has stopped has nothing to act on.
+    pub(crate) fn tell(&self, control: Control) {
+        self.control.iter().zip([control]).for_each(|(sender, control)| drop(sender.send(control)));
+    }
+
+    /// Resolves when the run is final, parked or paused, all of it is on disk, and it has no owner.
+    pub fn end(&self) -> impl Future<Output = Result<Driven, Error>> + Send + 'static {
+        self.end.clone()
+    }
+}

@@ -1,0 +1,100 @@
+//! What a run needs of the host: secrets, the identity of models, and the budget that it shares with its batch.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use sprag_core::catalog::Signature;
+use sprag_core::machine::Host;
+use sprag_core::plan::{Limit, Limits, Workflow};
+use sprag_core::redact::Secrets;
+use sprag_core::resources::{Resources, missing_variable};
+use sprag_core::value::digest;
+use sprag_core::{Error, Map, Spent, Usage};
+
+use crate::Registry;
+
+/// Local servers take placeholders such as `none` for a key. Scrubbing those would change ordinary words.
+const SHORTEST_KEY: usize = 8;
+
+pub(super) struct RunHost {
+    pub registry: Arc<Registry>,
+    pub budget: Option<Arc<Budget>>,
+}
+
+impl Host for RunHost {
+    fn secret(&self, name: &str) -> Option<String> {
+        variable(name)
+    }
+
+    fn identity(&self, signature: &Signature, args: &Map, resources: &Resources) -> Option<String> {
+        self.registry.op(signature)?.identity(args, resources).map(|identity| digest([identity]))
+    }
+
+    fn claim_write(&self) -> bool {
+        self.budget.as_ref().is_none_or(|budget| budget.claim_write())
+    }
+
+    fn blocks_models(&self) -> Option<Limit> {
+        self.budget.as_ref()?.blocks_models()
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).into_iter().next()
+}
+
+/// The values to scrub from all that ops give back.
+pub(super) fn secrets(workflow: &Workflow) -> Secrets {
+    let read = |name: &str| Some((name.to_owned(), variable(name)?));
+    let keys = workflow.key_variables.iter().filter_map(|name| read(name)).filter(|(_, key)| key.len() >= SHORTEST_KEY);
+    Secrets::new(workflow.secrets.iter().filter_map(|name| read(name)).chain(keys))
+}
+
+/// Says what this host lacks for a workflow, so that a run is refused before it has done half of its work.
+pub(crate) fn preflight(workflow: &Workflow, registry: &Registry) -> Result<(), Error> {
+    if let Some(name) = workflow.secrets.iter().find(|name| variable(name).is_none()) {
+        return Err(missing_variable(name));
+    }
+    let mut uses = workflow.ops.iter().filter_map(|used| Some((registry.op(&used.signature)?, used)));
+    uses.try_for_each(|(op, used)| op.preflight(&used.known, &used.resources))
+}
+
+/// The limits that several runs share, and what they have spent together.
+pub(crate) struct Budget {
+    limits: Limits,
+    spent: Mutex<Spent>,
+    events: AtomicU64,
+}
+
+impl Budget {
+    pub fn new(limits: Limits, spent: Spent, events: u64) -> Self {
+        Self { limits, spent: Mutex::new(spent), events: events.into() }
+    }
+
+    pub fn blocks_models(&self) -> Option<Limit> {
+        self.spent().blocks_models(&self.limits)
+    }
+
+    pub fn events(&self) -> u64 {
+        self.events.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn count_events(&self, count: usize) {
+        self.events.fetch_add(count as u64, Ordering::Relaxed);
+    }
+
+    fn spent(&self) -> MutexGuard<'_, Spent> {
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn charge(&self, usage: &Usage) {
+        self.spent().add_usage(usage);
+    }
+
+    fn claim_write(&self) -> bool {
+        let mut spent = self.spent();
+        let has_room = self.limits.writes.is_none_or(|most| spent.writes < most);
+        spent.writes += u64::from(has_room);
+        has_room
+    }
+}

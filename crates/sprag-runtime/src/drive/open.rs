@@ -1,0 +1,169 @@
+//! Makes a driver for a run that this process owns: new, or folded from its journal.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use sprag_core::journal::{Body, Creation, Event, Summary};
+use sprag_core::machine::Machine;
+use sprag_core::plan::{Durability, Workflow};
+use sprag_core::{Address, Code, Error, Map, Value};
+use tokio::sync::mpsc;
+
+use super::host::{RunHost, secrets};
+use super::ops::Ops;
+use super::stop::Stage;
+use super::{DriveOptions, Driver, Driving, thread};
+use crate::context::{Surroundings, token};
+use crate::engine::{Owned, check_run_limits, history};
+use crate::inbox::{Letter, Request};
+use crate::journal::{Feed, Standing};
+use crate::store::Store;
+use crate::{Registry, Remains};
+
+/// A run with its scheduler, up to date with its journal.
+pub(crate) struct Opened {
+    workflow: Arc<Workflow>,
+    creation: Creation,
+    machine: Machine,
+    summary: Summary,
+    letters: Vec<Letter>,
+}
+
+/// The workflow that a run began with.
+pub(crate) fn pinned(creation: &Creation, registry: &Registry) -> Result<Arc<Workflow>, Error> {
+    let (workflow, diagnostics) = crate::check(&creation.bundle.entry, &creation.bundle, registry);
+    workflow.map(Arc::new).ok_or_else(|| {
+        let error = crate::refusal(&diagnostics);
+        Error { message: format!("this program cannot run the run's workflow: {}", error.message), ..error }
+            .hint("use the program that started the run: it has the ops that the workflow calls")
+    })
+}
+
+impl Opened {
+    /// A run that has only its first event. It blocks for a rerun, which reads the runs before it.
+    pub fn new(store: &Arc<dyn Store>, run: &str, workflow: Arc<Workflow>, first: &Event) -> Result<Self, Error> {
+        let Body::RunCreated(creation) = &first.body else { return Err(crate::store::unknown_run(run)) };
+        let creation = Creation::clone(creation);
+        let mut machine = Machine::new(workflow.clone(), run, creation.clone(), history(store, run, &creation)?)?;
+        machine.replay(first)?;
+        let mut summary = Summary::default();
+        summary.apply(first);
+        Ok(Self { workflow, creation, machine, summary, letters: Vec::new() })
+    }
+
+    /// Folds the rest of the journal. It blocks.
+    pub fn replay(mut self, store: &Arc<dyn Store>, run: &str, mut standing: Standing) -> Result<Self, Error> {
+        standing.catch_up_with(|event| self.machine.replay(event))?;
+        let letters = Letter::read(&**store, Some(run))?.into_iter().map(|(_, letter)| letter).collect();
+        Ok(Self { summary: standing.summary, letters, ..self })
+    }
+
+    /// Starts the driver. If `first` is refused, nothing is recorded.
+    pub async fn drive(self, owned: Owned, options: DriveOptions, first: Option<Request>) -> Result<Driving, Error> {
+        let (engine, seq) = (owned.engine.clone(), self.summary.seq);
+        if self.summary.status.is_final() {
+            return Ok(Driving::stopped(engine.store(), self.summary.report(&owned.run, false).into(), seq));
+        }
+        check_run_limits(&options.limits, &self.workflow)?;
+        if let Err(fault) = self.prepare_host(engine.registry(), first.is_some()).await {
+            return owned.pause_for(self.summary, fault).await;
+        }
+        let claim = match &self.creation.thread {
+            Some(name) => Some(thread::claim(&engine, name, &owned.run).await?),
+            None => None,
+        };
+        let feed = Arc::new(Feed::new(seq, self.creation.durability == Durability::None));
+        let (run, limits) = (owned.run.clone(), options.limits);
+        let (mut driver, control, letters) = self.into_driver(owned, options);
+        if driver.options.watch {
+            driver.log.feed(feed.clone());
+        }
+        driver.machine.start(driver.now, Map::new());
+        claim.into_iter().for_each(|claim| driver.take_claim(claim));
+        if !limits.is_empty() {
+            let body = Body::LimitsChanged { limits, by: crate::engine::user() };
+            driver.machine.record_outside(driver.now, &Address::root(), body);
+        }
+        letters.into_iter().for_each(|letter| driver.take_letter(letter));
+        first.map(|request| driver.take_request(request)).transpose()?;
+        if driver.options.only_stops {
+            driver.pause(Duration::ZERO);
+        }
+        // Other processes see at once that the run is running.
+        driver.log.soon(driver.now);
+        Ok(Driving::spawn((run, engine.store().clone()), Some(control), (feed, seq), driver.run()))
+    }
+
+    async fn prepare_host(&self, registry: &Registry, is_cancel: bool) -> Result<(), Error> {
+        end_cut_ops(registry, &self.creation.nonce, &self.summary).await?;
+        if !is_cancel && !Path::new(&self.creation.workspace).is_dir() {
+            let message = format!("the run's workspace `{}` is gone", self.creation.workspace);
+            return Err(
+                Error::new(Code::InvalidResource, message).hint("put the folder back, or link its new place there")
+            );
+        }
+        Ok(())
+    }
+
+    fn into_driver(self, owned: Owned, options: DriveOptions) -> (Driver, super::Sender, Vec<Letter>) {
+        let Self { workflow, creation, machine, summary, letters } = self;
+        let (secrets, (sender, requests)) = (secrets(&workflow), mpsc::unbounded_channel());
+        let hidden = workflow.secrets.iter().map(ToString::to_string).chain(workflow.key_variables.iter().cloned());
+        let surroundings = Surroundings {
+            run: owned.run.clone(),
+            nonce: creation.nonce,
+            seed: creation.seed,
+            workspace: creation.workspace.into(),
+            hidden_variables: hidden.collect(),
+            secrets: secrets.values(),
+            requests: sender,
+        };
+        let (sender, control) = owned.listen(Some(workflow));
+        let driver = Driver {
+            machine,
+            host: RunHost { registry: owned.engine.registry().clone(), budget: options.budget.clone() },
+            log: owned.log(summary, creation.durability),
+            ops: Ops::new(surroundings, secrets, requests),
+            control,
+            letters: Default::default(),
+            chores: Default::default(),
+            after_disk: Default::default(),
+            fresh: Default::default(),
+            thread: creation.thread.map(|name| (name, None)),
+            stage: Stage::Going { parks_at: None },
+            fault: None,
+            warnings: Vec::new(),
+            now: crate::now(),
+            timer: Box::pin(tokio::time::sleep(Duration::MAX)),
+            rings_at: None,
+            options,
+            owned,
+        };
+        (driver, sender, letters)
+    }
+}
+
+/// Ends whatever the ops of a dead owner left running.
+pub(crate) async fn end_cut_ops(registry: &Registry, nonce: &str, summary: &Summary) -> Result<(), Error> {
+    let cut = summary.intents.iter().map(|(step, intent)| (step, &*intent.op, intent.trace.as_ref()));
+    clean_up(registry, nonce, cut.collect()).await.into_iter().next().map_or(Ok(()), Err)
+}
+
+/// Ends what finished steps left running, and returns what would not end.
+pub(crate) async fn end_leftovers(registry: &Registry, nonce: &str, summary: &Summary) -> Vec<Error> {
+    clean_up(registry, nonce, summary.left.iter().map(|(step, op, trace)| (step, &**op, Some(trace))).collect()).await
+}
+
+async fn clean_up(registry: &Registry, nonce: &str, all: Vec<(&Address, &str, Option<&Value>)>) -> Vec<Error> {
+    let mut work: Vec<crate::BoxFuture<Option<Error>>> = Vec::new();
+    for (step, op, trace) in all {
+        let Some(op) = registry.kind(op) else { continue };
+        let (cleaning, step) =
+            (op.clean_up(Remains { token: token(nonce, step), trace: trace.cloned() }), step.clone());
+        work.push(Box::pin(async move { cleaning.await.err().map(|error| error.at(&step)) }));
+    }
+    let outcomes: Vec<Option<Error>> = futures_util::stream::iter(work).buffer_unordered(64).collect().await;
+    outcomes.into_iter().flatten().collect()
+}

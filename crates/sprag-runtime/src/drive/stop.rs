@@ -1,0 +1,152 @@
+//! When a driver stops, and how it leaves its run: final, parked or paused.
+
+use std::time::Duration;
+
+use sprag_core::journal::{Body, Status, Wait};
+use sprag_core::plan::Durability;
+use sprag_core::{Address, Code, Error, Time};
+
+use super::{Driven, Driver, end_leftovers};
+
+/// What running steps get when the host has a fault.
+const GRACE: Duration = Duration::from_secs(5);
+/// An op that waits for children may be about to ask for another, so it gets this long before the run parks.
+const QUIET: Duration = Duration::from_millis(5);
+/// A run that needs a person waits out no timer that is further away than this.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) enum Stage {
+    Going {
+        parks_at: Option<Time>,
+    },
+    /// Nothing new starts. What still runs at `until` is interrupted.
+    Pausing {
+        until: Time,
+    },
+    /// The ops have been interrupted.
+    Leaving {
+        is_paused: bool,
+    },
+}
+
+impl Stage {
+    pub fn is_going(&self) -> bool {
+        matches!(self, Self::Going { .. })
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        match self {
+            Self::Going { parks_at } => *parks_at,
+            Self::Pausing { until } => Some(*until),
+            Self::Leaving { .. } => None,
+        }
+    }
+
+    /// Something has happened, so the run is not quiet.
+    pub fn stir(&mut self) {
+        if let Self::Going { parks_at } = self {
+            *parks_at = None;
+        }
+    }
+}
+
+impl Driver {
+    pub(super) fn pause(&mut self, grace: Duration) {
+        let until = self.now.after(grace);
+        self.stage = match self.stage {
+            Stage::Going { .. } => Stage::Pausing { until },
+            Stage::Pausing { until: earlier } => Stage::Pausing { until: until.min(earlier) },
+            Stage::Leaving { .. } => return,
+        };
+        self.machine.pause();
+        self.put_ops_aside(false);
+    }
+
+    pub(super) fn fail_host(&mut self, error: Error) {
+        self.fault.get_or_insert(error);
+        self.pause(GRACE);
+    }
+
+    /// Moves on to the next stage where it is time, and returns whether the driver is done.
+    pub(super) fn is_over(&mut self, has_more: bool) -> bool {
+        if let Some(error) = self.log.fault().filter(|_| self.fault.is_none()) {
+            self.fail_host(error.clone());
+            return self.is_over(has_more);
+        }
+        match self.stage {
+            Stage::Leaving { .. } => {}
+            _ if self.machine.is_final() => self.leave(false),
+            Stage::Pausing { until } if until <= self.now => self.leave(true),
+            _ if has_more => {}
+            Stage::Pausing { .. } if self.ops.is_empty() || self.machine.can_park() => self.leave(true),
+            Stage::Pausing { .. } => {}
+            Stage::Going { .. } if !self.may_park() => self.stage.stir(),
+            Stage::Going { parks_at } if self.ops.is_empty() || parks_at.is_some_and(|at| at <= self.now) => {
+                self.leave(false)
+            }
+            Stage::Going { parks_at } => {
+                self.stage = Stage::Going { parks_at: parks_at.or(Some(self.now.after(QUIET))) }
+            }
+        }
+        matches!(self.stage, Stage::Leaving { .. }) && self.ops.is_empty() && (!has_more || self.machine.is_final())
+    }
+
+    fn may_park(&self) -> bool {
+        if !self.machine.can_park() || !self.chores.is_empty() || !self.control.is_empty() {
+            return false;
+        }
+        let waits = &self.log.summary.waits;
+        if waits.is_empty() {
+            return true;
+        }
+        if self.options.keep_live {
+            return false;
+        }
+        let needs_operator =
+            waits.values().any(|(_, wait)| matches!(wait, Wait::Uncertain { .. } | Wait::Limit { .. }));
+        // Such a run cannot be resumed, so it is live or nothing.
+        if self.log.durability == Durability::None && !needs_operator {
+            return false;
+        }
+        let is_near = |at: Time| !needs_operator || at.since(self.now) <= PATIENCE;
+        !(self.options.wait_for_timers && self.machine.next_timer().is_some_and(is_near))
+    }
+
+    /// Requests that come from now on go to whoever owns the run next.
+    fn leave(&mut self, is_paused: bool) {
+        if !is_paused && !self.machine.is_final() && self.log.summary.waits.is_empty() {
+            let error = Error::new(Code::Internal, "the run went idle: it has not ended, and waits for nothing");
+            self.fault.get_or_insert(error.hint("this is a bug in sprag; please report it"));
+        }
+        self.stage = Stage::Leaving { is_paused };
+        self.control.close();
+        self.machine.pause();
+        self.put_ops_aside(true);
+    }
+
+    fn record_stop(&mut self) {
+        self.take_events();
+        let is_paused = matches!(self.stage, Stage::Leaving { is_paused: true }) && !self.options.only_stops;
+        let body = match (self.log.summary.parked_status(), self.fault.take()) {
+            _ if self.machine.is_final() => return,
+            (_, Some(error)) => Body::RunPaused { error: Some(error) },
+            (Status::Uncertain, None) => Body::RunParked { status: Status::Uncertain },
+            _ if is_paused || self.log.summary.waits.is_empty() => Body::RunPaused { error: None },
+            (status, None) => Body::RunParked { status },
+        };
+        self.machine.record_outside(crate::now(), &Address::root(), body);
+        self.take_events();
+    }
+
+    pub(super) async fn finish(mut self) -> Result<Driven, Error> {
+        self.record_stop();
+        if self.machine.is_final() {
+            let nonce = &self.ops.surroundings().nonce;
+            self.warnings.extend(end_leftovers(&self.host.registry, nonce, &self.log.summary).await);
+        }
+        let committed = self.log.commit().await;
+        self.release();
+        let Self { owned, log, warnings, .. } = self;
+        Ok(Driven { warnings, ..owned.conclude(&log, committed).await? })
+    }
+}

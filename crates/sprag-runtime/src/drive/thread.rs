@@ -1,0 +1,96 @@
+//! `--thread`: a record that holds the kept state, and names the one run that may use it until that run is final.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sprag_core::journal::{Body, Wait};
+use sprag_core::{Address, Error, Map};
+
+use super::{Chore, Driver};
+use crate::Engine;
+use crate::engine::status_of;
+use crate::journal::{from_record, to_record};
+use crate::store::{Append, RecordChange};
+
+const POLL: Duration = Duration::from_millis(25);
+
+#[derive(Serialize, Deserialize)]
+struct Thread {
+    holder: String,
+    state: Map,
+}
+
+pub(super) enum Claim {
+    Granted(Map),
+    Held { by: String, is_live: bool },
+}
+
+fn key(thread: &str) -> String {
+    format!("thread/{thread}")
+}
+
+pub(super) async fn claim(engine: &Engine, name: &str, run: &str) -> Result<Claim, Error> {
+    loop {
+        let wanted = key(name);
+        let record = engine.with_store(move |store| store.record(&wanted)).await?;
+        let version = record.as_ref().map_or(0, |record| record.version);
+        let read = record.map(|record| from_record::<Thread>(&record.value, || format!("the thread `{name}`")));
+        let state = match read.transpose()? {
+            None => Map::new(),
+            Some(Thread { holder, state }) if holder == run => return Ok(Claim::Granted(state)),
+            Some(Thread { holder, state }) => {
+                let by = holder.clone();
+                // In this order, a holder that ends in between is seen as final and not as dead.
+                let look =
+                    move |store: &std::sync::Arc<dyn crate::store::Store>| Ok((store.is_owned(&by)?, store.run(&by)?));
+                let (is_live, row) = engine.with_store(look).await?;
+                if row.as_ref().map(status_of).transpose()?.is_some_and(|status| !status.is_final()) {
+                    return Ok(Claim::Held { by: holder, is_live });
+                }
+                state
+            }
+        };
+        let value = Some(to_record(&Thread { holder: run.to_owned(), state: state.clone() })?);
+        let records = vec![RecordChange { key: key(name), expect: Some(version), value }];
+        if engine.writer().commit(Append { records, ..Append::default() }).await?.is_ok() {
+            return Ok(Claim::Granted(state));
+        }
+    }
+}
+
+impl Driver {
+    /// The run waits out a holder that is being driven, and parks behind any other.
+    pub(super) fn take_claim(&mut self, claim: Claim) {
+        let Some((name, state)) = &mut self.thread else { return };
+        let name = name.clone();
+        let (by, is_live) = match claim {
+            Claim::Held { by, is_live } => (by, is_live),
+            Claim::Granted(kept) => {
+                *state = Some(kept.clone());
+                return self.machine.enter_thread(self.now, kept);
+            }
+        };
+        self.take_events();
+        let (root, wait) = (Address::root(), Wait::Thread { thread: name.clone(), held_by: by });
+        if !self.machine.is_final() && self.log.summary.waits.get(&root).is_none_or(|(_, open)| *open != wait) {
+            self.machine.record_outside(self.now, &root, Body::WaitOpened(Box::new(wait)));
+        }
+        if (is_live && self.options.wait_for_timers) || self.log.durability == sprag_core::plan::Durability::None {
+            let (engine, run) = (self.owned.engine.clone(), self.owned.run.clone());
+            self.chores.push(Box::pin(async move {
+                tokio::time::sleep(POLL).await;
+                self::claim(&engine, &name, &run).await.map(Chore::Thread)
+            }));
+        }
+    }
+
+    /// Stores the state with the run's last event. Keys that other workflows keep in the thread stay.
+    pub(super) fn keep_for_thread(&mut self, kept: &Map) {
+        let Some((name, Some(mut state))) = self.thread.take() else { return };
+        kept.iter().for_each(|(key, value)| drop(state.insert(key.clone(), value.clone())));
+        match to_record(&Thread { holder: self.owned.run.clone(), state }) {
+            Ok(record) => self.log.change(RecordChange { key: key(&name), expect: None, value: Some(record) }),
+            Err(error) => self.warnings.push(error),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! What can be asked of a run from outside: decide, send, cancel and pause. Each works from any process.
+
+use std::time::{Duration, Instant};
+
+use sprag_core::journal::{Status, Summary, Wait};
+use sprag_core::value::shorten;
+use sprag_core::{Address, Code, Error, Value, format_duration, suggest};
+
+use super::Engine;
+use super::owner::POLL;
+use super::post::Posted;
+use crate::drive::pinned;
+use crate::inbox::{Request, has_ended, judge};
+use crate::journal::Standing;
+use crate::{DriveOptions, Driven, Verdict};
+
+/// How long `cancel` and `pause` wait for another process, beyond any grace.
+const PATIENCE: Duration = Duration::from_secs(20);
+const MAX_CHANNEL: usize = 200;
+
+impl Engine {
+    /// Records a decision, once. Returns the run and the step that it concerned: for a batch, those of a row.
+    pub async fn decide(
+        &self,
+        run: &str,
+        step: Option<Address>,
+        verdict: Verdict,
+        by: &str,
+    ) -> Result<(String, Address), Error> {
+        let request = |step, seen| Request::Decide { step, seen, verdict: verdict.clone(), by: by.to_owned() };
+        let is_single = self.driven().runs.get(run).is_some_and(|(_, workflow)| workflow.is_some());
+        if is_single && let Some(outcome) = self.post_here(run, &request(step.clone(), u64::MAX)).await {
+            return Ok((run.to_owned(), outcome?));
+        }
+        let run = match self.creation(run).await?.batch {
+            Some(_) => crate::batch::row_that_waits(&self.report(run).await?, step.as_ref(), &verdict)?,
+            None => run.to_owned(),
+        };
+        // The request is bound to the wait as it is now, so that it cannot end a later one.
+        let (standing, is_owned) = self.look(&run, None).await?;
+        let is_driven = is_owned && standing.summary.status == Status::Running;
+        let (step, _) = judge(&standing.summary, (step.as_ref(), u64::MAX), &verdict, is_driven, crate::now())?;
+        let is_open = standing.summary.waits.contains_key(&step);
+        let request = request(Some(step.clone()), if is_open { standing.summary.seq } else { u64::MAX });
+        if let Posted::Unowned(owned) = self.post(&run, &request).await? {
+            owned.record(request).await?;
+        }
+        Ok((run, step))
+    }
+
+    /// Gives a `receive` step a message, closes its channel, or both.
+    pub async fn send(&self, run: &str, channel: &str, value: Option<Value>, close: bool) -> Result<(), Error> {
+        self.check_channel(run, channel).await?;
+        value
+            .iter()
+            .try_for_each(sprag_core::value::check_limits)
+            .map_err(|why| Error::new(Code::InvalidInput, why))?;
+        let request = Request::Send { channel: channel.into(), values: value.into_iter().collect(), close };
+        match self.post(run, &request).await? {
+            Posted::Taken => Ok(()),
+            Posted::Unowned(owned) => owned.record(request).await.map(drop),
+        }
+    }
+
+    async fn check_channel(&self, run: &str, channel: &str) -> Result<(), Error> {
+        let invalid = |message: String| Error::new(Code::InvalidRequest, message);
+        if channel.len() > MAX_CHANNEL {
+            return Err(invalid(format!("the name `{}` is longer than {MAX_CHANNEL} bytes", shorten(channel, 40))));
+        }
+        let live = self.driven().runs.get(run).and_then(|(_, workflow)| workflow.clone());
+        let workflow = match live {
+            Some(workflow) => workflow,
+            None => {
+                let creation = self.creation(run).await?;
+                if creation.batch.is_some() {
+                    return Err(invalid(format!("`{run}` is a batch"))
+                        .hint(format!("send to one of its rows, such as `{run}.1`")));
+                }
+                // Another program's workflow cannot be checked here, and its run takes any channel.
+                let Ok(workflow) = pinned(&creation, self.registry()) else { return Ok(()) };
+                workflow
+            }
+        };
+        match workflow.channels.as_ref().filter(|known| known.iter().all(|known| &**known != channel)) {
+            Some(known) => {
+                Err(invalid(format!("no step of `{}` receives from the channel `{channel}`", workflow.name))
+                    .maybe_hint(suggest::hint(channel, known.iter().map(|known| &**known))))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Cancels a step, or with the root address the run, and returns when that has stopped. If nobody drives the run,
+    /// this process runs its `finally`.
+    pub async fn cancel(&self, run: &str, step: &Address, by: &str) -> Result<Driven, Error> {
+        let request = Request::Cancel { step: step.clone(), by: by.to_owned() };
+        let options = DriveOptions { wait_for_timers: true, only_stops: !step.is_root(), ..DriveOptions::default() };
+        loop {
+            let (standing, _) = self.look(run, None).await?;
+            match standing.summary.status {
+                Status::Cancelled if step.is_root() => return Ok(self.report(run).await?.into()),
+                status if status.is_final() => return Err(has_ended(&standing.summary)),
+                _ => {}
+            }
+            if let Posted::Unowned(owned) = self.post(run, &request).await? {
+                let driven = self.drive_owned(owned, options, Some(request), None).await?.end().await?;
+                return match driven.report.status {
+                    Status::Completed | Status::Failed if step.is_root() => {
+                        Err(has_ended(&self.standing(run).await?.summary))
+                    }
+                    _ => Ok(driven),
+                };
+            }
+            let has_stopped = |summary: &Summary| !step.is_root() && unsettled(summary, step).is_empty();
+            let summary = self.wait(run, standing, step, PATIENCE, has_stopped).await?;
+            // An owner that paused or died meanwhile has left the rest to this process.
+            if !step.is_root() || !matches!(summary.status, Status::Running | Status::Paused) || summary.error.is_some()
+            {
+                return Ok(self.report(run).await?.into());
+            }
+        }
+    }
+
+    /// Has the run's owner start nothing new and give running steps `grace`. Returns when the run has stopped.
+    pub async fn pause(&self, run: &str, grace: Duration) -> Result<Driven, Error> {
+        let standing = self.standing(run).await?;
+        if standing.summary.status.is_final() {
+            return Err(has_ended(&standing.summary));
+        }
+        match self.post(run, &Request::Pause { grace_ms: grace.as_millis() as u64 }).await? {
+            Posted::Taken => drop(self.wait(run, standing, &Address::root(), grace + PATIENCE, |_| false).await?),
+            Posted::Unowned(owned) => drop(owned),
+        }
+        Ok(self.report(run).await?.into())
+    }
+
+    /// How the run stands, and whether a live process owns it.
+    async fn look(&self, run: &str, earlier: Option<Standing>) -> Result<(Standing, bool), Error> {
+        let run = run.to_owned();
+        self.with_store(move |store| {
+            let mut standing = earlier.map_or_else(|| Standing::open(store, &run).map(|(standing, _)| standing), Ok)?;
+            let is_owned = standing.settle(&**store, &run)?;
+            Ok((standing, is_owned))
+        })
+        .await
+    }
+
+    /// Waits until the run has no owner or `is_enough` holds, and past `patience` lists what is left within `step`.
+    async fn wait(
+        &self,
+        run: &str,
+        mut standing: Standing,
+        step: &Address,
+        patience: Duration,
+        is_enough: impl Fn(&Summary) -> bool,
+    ) -> Result<Summary, Error> {
+        let began = Instant::now();
+        loop {
+            let is_owned;
+            (standing, is_owned) = self.look(run, Some(standing)).await?;
+            if !is_owned || is_enough(&standing.summary) {
+                return Ok(standing.summary);
+            }
+            if began.elapsed() > patience {
+                let left = unsettled(&standing.summary, step);
+                let names = suggest::list(left.iter().take(20).map(|step| step.as_str()));
+                let left = if left.is_empty() { String::new() } else { format!("; not settled: {names}") };
+                let message =
+                    format!("the run took the request, and has not stopped in {}{left}", format_duration(patience));
+                return Err(
+                    Error::new(Code::NotSettled, message).hint(format!("`sprag status {run}` shows when it has"))
+                );
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}
+
+/// The steps within `step` that still run or wait. An uncertain write has stopped, as far as anyone can stop it.
+fn unsettled<'a>(summary: &'a Summary, step: &Address) -> Vec<&'a Address> {
+    let waiting = summary.waits.iter().filter(|(_, (_, wait))| !matches!(wait, Wait::Uncertain { .. }));
+    summary.intents.keys().chain(waiting.map(|(id, _)| id)).filter(|id| id.is_within(step)).collect()
+}

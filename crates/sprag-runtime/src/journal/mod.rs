@@ -1,0 +1,15 @@
+//! A run's events on their way to the store, and back to whoever reads or watches them.
+
+mod codec;
+mod feed;
+mod log;
+mod sieve;
+mod watch;
+mod writer;
+
+pub use codec::Events;
+pub(crate) use codec::{Encoded, Standing, Sums, from_record, progress, to_record};
+pub(crate) use feed::Feed;
+pub(crate) use log::Log;
+pub use watch::{Seen, Watcher};
+pub(crate) use writer::Writer;
