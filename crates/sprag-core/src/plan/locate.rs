@@ -21,7 +21,12 @@ impl Workflow {
         let (mut step, mut position) = (self.root.clone(), Position::new());
         for part in address.as_str().split('/') {
             if step.kind.item().is_some() {
-                return Err(unknown(Some(format!("name an item, as in `{}[0]/{part}`", step.id))));
+                let mut handlers = step.on_error.iter().flat_map(|handler| &handler.block.steps);
+                if !handlers.any(|handler| part.split('[').next() == Some(&handler.segment)) {
+                    return Err(unknown(Some(format!("name an item, as in `{}[0]/{part}`", step.id))));
+                }
+                // `on_error` comes after every item.
+                position.push(u64::MAX);
             }
             let part = Address::from(part);
             let (name, index) = part.split_item().map_or((part.as_str(), None), |(name, index)| (name, Some(index)));
@@ -45,5 +50,6 @@ impl Workflow {
 
 fn inner_steps(step: &Step) -> Vec<Arc<Step>> {
     let asides = step.verify.iter().chain(step.on_error.iter().map(|handler| &handler.block)).cloned();
-    step.kind.blocks().into_iter().chain(asides).flat_map(|block: Arc<Block>| block.steps.clone()).collect()
+    let body = step.kind.blocks().into_iter().filter(|_| step.kind.item().is_none());
+    body.chain(asides).flat_map(|block: Arc<Block>| block.steps.clone()).collect()
 }
