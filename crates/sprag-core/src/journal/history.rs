@@ -1,6 +1,6 @@
 //! What earlier runs did, for a rerun: the successes that it may reuse, and the writes that it must not repeat unasked.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Body, Decision, Event, Source, Wait};
@@ -35,6 +35,8 @@ pub(crate) struct Success {
     pub fingerprint: Fingerprint,
     pub items: Vec<Value>,
     pub value: Value,
+    /// It was uncertain and then settled, so `items` may lack some.
+    pub is_cut: bool,
 }
 
 #[derive(Debug, Default)]
@@ -58,16 +60,17 @@ impl History {
     /// Adds a run. Only the successes of the rerun's own ancestors are reused; add those oldest first.
     pub fn add_run(&mut self, events: &[Event], is_ancestor: bool) {
         let mut open: HashMap<&Address, Open> = HashMap::new();
-        let mut writes: Vec<(&Address, String)> = Vec::new();
+        // For each step, the digest of each start of its `once` write that may have happened.
+        let mut writes: BTreeMap<&Address, Vec<String>> = BTreeMap::new();
         for Event { step, body, .. } in events {
             let mut begin = |fingerprint| {
                 open.entry(step).or_insert(Open { fingerprint: None, items: Vec::new() }).fingerprint = fingerprint
             };
             match body {
-                Body::StepStarted { op, args, identity, effect, repeat, .. } => {
+                Body::StepStarted { op, args, identity, effect, .. } => {
                     begin(Some(Fingerprint { op: op.clone(), args: args.clone(), identity: identity.clone() }));
-                    if *effect == Effect::Once && !(*repeat && writes.iter().rev().any(|(at, _)| *at == step)) {
-                        writes.push((step, write_digest(op, args)));
+                    if *effect == Effect::Once {
+                        writes.entry(step).or_default().push(write_digest(op, args));
                     }
                 }
                 Body::StepReused { source: Source::Cache | Source::Rerun, op, args, identity, .. } => {
@@ -82,7 +85,7 @@ impl History {
                     open.get_mut(step).into_iter().for_each(|it| it.items.truncate(*kept as usize))
                 }
                 Body::OpInterrupted { started: false } | Body::WaitDecided { decision: Decision::Absent, .. } => {
-                    writes.iter().rposition(|(at, _)| *at == step).map(|at| writes.remove(at));
+                    writes.get_mut(step).map(Vec::pop);
                 }
                 _ => {}
             }
@@ -92,11 +95,13 @@ impl History {
             else {
                 continue;
             };
+            let is_cut = matches!(body, Body::WaitDecided { decision: Decision::Completed { .. }, .. });
             if let Some(Open { fingerprint: Some(fingerprint), items }) = open.remove(step).filter(|_| is_ancestor) {
-                self.add_success(step, Success { fingerprint, items, value: value.clone() });
+                self.add_success(step, Success { fingerprint, items, value: value.clone(), is_cut });
             }
         }
-        for (step, digest) in writes {
+        for (step, digest) in writes.into_iter().flat_map(|(step, starts)| starts.into_iter().map(move |it| (step, it)))
+        {
             self.written.insert(step.clone());
             if self.unmatched.insert((step.clone(), digest.clone())) {
                 [step.pattern(), digest].into_iter().for_each(|key| *self.unmatched_by.entry(key).or_default() += 1);

@@ -6,7 +6,7 @@ use super::tree::End;
 use super::{Machine, Misfit};
 use crate::journal::{Body, Event, Opening, StopReason, Wait};
 use crate::plan::Kind;
-use crate::{Address, Effect, Error, Map, Time, Value};
+use crate::{Address, Code, Effect, Error, Map, Time, Value};
 
 /// A run does not park for an op that starts again within this many milliseconds.
 const BRIEF: i64 = 60_000;
@@ -48,6 +48,7 @@ impl Machine {
     }
 
     fn apply_to(&mut self, id: Id, body: &Body, time: Time) -> Applied {
+        self.note_finished_write(id, body);
         match body {
             Body::RunCreated(_) | Body::RunParked { .. } | Body::RunPaused { .. } => {}
             Body::OpTraced { .. } | Body::OpLeft { .. } => {}
@@ -98,6 +99,7 @@ impl Machine {
                 self.flush_updates(id);
                 self.nodes[id].scope_mut(part).ok_or(Misfit("its step has no block"))?.ending =
                     Some(Box::new(ending.clone()));
+                self.cut_unstarted(id, part);
                 self.run_stage(id, part);
             }
 
@@ -130,13 +132,31 @@ impl Machine {
         Ok(())
     }
 
+    fn note_finished_write(&mut self, id: Id, body: &Body) {
+        let node = &mut self.nodes[id];
+        if let Body::StepFailed { error }
+        | Body::StepCancelled { error: Some(error) }
+        | Body::HandlerStarted { error, .. } = body
+            && matches!(error.code, Code::StreamDiverged | Code::ResponseUnusable)
+            && node.step.effect_of_op() == Effect::Once
+            && !matches!(node.phase, Phase::Handling)
+        {
+            node.work().failed_after_write = Some(Box::new(error.clone()));
+        }
+    }
+
     fn check_settled(&self, id: Id) -> Applied {
         if self.nodes[id].has_live_parts() { Err(Misfit("steps inside it are still running")) } else { Ok(()) }
     }
 
     fn settle(&mut self, id: Id, end: End) -> Applied {
         self.check_settled(id)?;
-        self.nodes[id].work.iter_mut().for_each(|work| work.is_unsure = false);
+        let node = &mut self.nodes[id];
+        node.work.iter_mut().for_each(|work| work.is_unsure = false);
+        // A cancelled run has left this write uncertain. No retry inside a `finally` may take it up again.
+        if node.is_uncertain() {
+            node.stop = Some(Stop { is_hard: true, is_direct: true, error: None });
+        }
         self.end(id, end);
         Ok(())
     }
@@ -217,7 +237,7 @@ impl Machine {
             id,
             Stop { is_hard: reason.is_hard(), is_direct: error.is_none(), error: error.clone().map(Box::new) },
         );
-        if self.is_cancelled {
+        if id == ROOT && self.is_cancelled {
             self.wake_uncertain();
         }
     }

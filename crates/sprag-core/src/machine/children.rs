@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::apply::Applied;
-use super::node::{Child, Id, Phase, Place};
+use super::node::{Id, Phase, Place};
 use super::tree::End;
+use super::work::Child;
 use super::{Command, Machine, Misfit};
 use crate::catalog::{Arguments, Signature};
 use crate::journal::{Body, ChildRequest};

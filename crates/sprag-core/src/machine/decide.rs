@@ -47,7 +47,9 @@ impl Machine {
         if self.reads_dropped(id) {
             return self.record(id, Body::StepDropped);
         }
-        match step.when.as_ref().map(|when| Env::at(self, id).condition(when, "when")) {
+        // State that a producer updates meanwhile must not skip a step that has run.
+        let has_run = self.nodes[id].work.as_ref().is_some_and(|work| work.args.is_some() || work.call_args.is_some());
+        match step.when.as_ref().filter(|_| !has_run).map(|when| Env::at(self, id).condition(when, "when")) {
             Some(Ok(false)) => return self.record(id, Body::StepSkipped),
             Some(Err(error)) => return self.fail_for_good(id, error),
             Some(Ok(true)) | None => {}

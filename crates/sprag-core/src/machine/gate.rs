@@ -54,7 +54,7 @@ impl Machine {
         let hooked = if is_own_call { self.before_hooks(id, written.clone())? } else { Some(written.clone()) };
         let Some(hooked) = hooked else { return Ok(()) };
         let args = validate(op, &hooked)?;
-        let ruling = if is_own_call { self.ruling(id, &args)? } else { Ruling::Allow };
+        let ruling = if is_own_call { self.ruling(id, &args)? } else { self.ruling_inside_tool(id, op, &args)? };
         let fingerprint = fingerprint(op, args.clone(), host);
         if self.reuse_earlier(id, fingerprint.clone())
             || self.awaits_replay_review(id, op, &args)

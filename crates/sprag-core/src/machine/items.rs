@@ -101,9 +101,12 @@ impl Machine {
 
     /// Each waiting item cancels one running item, and takes its slot once that has settled.
     fn replace_oldest(&mut self, id: Id, waiting: u64) {
-        let running: Vec<Id> =
-            self.nodes[id].items().into_iter().flat_map(|items| items.open.values().copied()).collect();
-        for item in running.into_iter().take(waiting as usize) {
+        let running: Vec<Id> = self.nodes[id]
+            .items()
+            .into_iter()
+            .flat_map(|items| items.open.values().copied().take(waiting as usize))
+            .collect();
+        for item in running {
             if !self.is_cancelled_node(item) {
                 self.record(item, Body::StopRequested { reason: StopReason::Replaced, by: None, error: None });
             }
@@ -313,8 +316,20 @@ impl Machine {
     /// Takes in the result of an item that has ended for good, and then all results that no earlier item holds up.
     fn gather(&mut self, owner: Id, index: u64, result: Option<Value>) {
         let keeps_values = self.collect(owner) != Collect::None;
+        let may_end_early = self.nodes[owner]
+            .step
+            .kind
+            .item()
+            .is_some_and(|item| matches!(&item.kind, Kind::Do(block) if block.test.is_some()));
         let Some(items) = self.nodes[owner].items_mut() else { return };
-        items.early.extend(result.map(|value| (index, value)));
+        match result {
+            // A count needs no order, so nothing piles up behind a slow item.
+            Some(_) if !keeps_values && !items.streams && !may_end_early => items.count += 1,
+            Some(value) => {
+                drop(items.early.insert(index, if keeps_values || items.streams { value } else { Value::Null }))
+            }
+            None => {}
+        }
         let front = items.front();
         while let Some(first) = items.early.first_entry().filter(|first| *first.key() < front) {
             let value = first.remove();

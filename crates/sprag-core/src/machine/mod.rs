@@ -10,6 +10,7 @@
 mod apply;
 mod blocks;
 mod children;
+mod cursor;
 mod decide;
 mod env;
 mod gate;
@@ -24,6 +25,7 @@ mod state;
 mod stream;
 mod tree;
 mod waits;
+mod work;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fmt;

@@ -19,7 +19,8 @@ use std::sync::Arc;
 use super::meter::{Activity, Meter};
 use super::state::{Cell, Held};
 use super::stream::{Log, LogAt};
-use crate::journal::{ChildRequest, Ending, Wait};
+use super::work::{LazyWork, Work};
+use crate::journal::{Ending, Wait};
 use crate::plan::{Block, Step};
 use crate::{Address, Error, Time, Value};
 
@@ -251,92 +252,6 @@ pub(super) struct Items {
     pub held: Vec<(Arc<str>, Held)>,
 }
 
-/// What a step remembers of the gate and of its op. Plain blocks and `set` have none.
-#[derive(Debug, Default)]
-pub(super) struct Work {
-    /// The arguments of a call of a tool, once the gate has admitted it.
-    pub call_args: Option<Value>,
-    pub approved_args: Option<Value>,
-    pub is_replay_approved: bool,
-    /// The op's arguments as last recorded.
-    pub args: Option<Value>,
-    pub key: Option<Arc<str>>,
-    /// The next start takes the place of one that spent a write already.
-    pub is_repeat: bool,
-    pub was_repeat: bool,
-    /// It was cut, and its op has not yet said what became of the write.
-    pub is_unsure: bool,
-    pub is_verified: bool,
-    /// How often `verify` has found the write absent, apart from crashes.
-    pub absences: u32,
-    pub memo: Option<Value>,
-    pub checkpoint: Option<Value>,
-    pub returned: Option<Value>,
-    pub is_reused: bool,
-    /// How many items it has recorded, and a hash of each since its checkpoint.
-    pub emitted: u64,
-    pub hashes: Soft<Vec<u64>>,
-    pub last_item: Option<Value>,
-    pub reads: Option<LogAt>,
-    pub children: BTreeMap<Arc<str>, Child>,
-    pub live_children: u32,
-    /// For a hook, the node of the workflow that declares it.
-    pub home: Option<Id>,
-    pub op: Soft<LiveOp>,
-}
-
-/// Made when it is first looked at, which a replay may not do. So none prints like an empty one.
-#[derive(Default)]
-pub(super) struct LazyWork(Option<Box<Work>>);
-
-impl Deref for LazyWork {
-    type Target = Option<Box<Work>>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl DerefMut for LazyWork {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
-    }
-}
-
-impl std::fmt::Debug for LazyWork {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.as_deref().unwrap_or(&Work::default()).fmt(f)
-    }
-}
-
-/// What holds for one start of an op.
-#[derive(Default)]
-pub(super) struct LiveOp {
-    /// How many of the recorded items it has produced again, and those items for as long as a reset could need them.
-    pub matched: usize,
-    pub matched_items: Vec<Value>,
-    /// How many items it has read since its checkpoint.
-    pub read: u64,
-    pub wants_room: bool,
-    pub wants_item: bool,
-    /// Whether a stop was sent, and if so whether it interrupts.
-    pub stop_sent: Option<bool>,
-    /// What it has asked the cache for.
-    pub looked_for: Option<crate::journal::Fingerprint>,
-    pub asked_for: std::collections::BTreeSet<Arc<str>>,
-}
-
-#[derive(Debug)]
-pub(super) struct Child {
-    pub request: ChildRequest,
-    /// Asking for it again with other arguments is an error.
-    pub is_bound: bool,
-    /// Kept while it runs, and after a failure for a retry.
-    pub node: Option<Id>,
-    /// With the number of the event that ended it.
-    pub outcome: Option<(Result<Value, Error>, u64)>,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Channel {
     pub messages: VecDeque<Value>,
@@ -359,6 +274,10 @@ pub(super) struct Counts {
 impl Node {
     pub fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Ended)
+    }
+
+    pub fn is_uncertain(&self) -> bool {
+        matches!(&self.phase, Phase::Waiting(wait, _) if matches!(**wait, Wait::Uncertain { .. }))
     }
 
     pub fn scope(&self, part: Part) -> Option<&Scope> {

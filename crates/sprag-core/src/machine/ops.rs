@@ -2,7 +2,8 @@
 
 use super::meter::Activity;
 use super::node::{Id, Phase};
-use super::stream::{Closed, item_hash};
+use super::stream::Closed;
+use super::work::chained;
 use super::{Command, Host, Machine, Next, Outcome};
 use crate::journal::{Body, StopReason};
 use crate::value::{check_limits, digest};
@@ -39,6 +40,10 @@ impl Machine {
     pub fn op_ended(&mut self, now: Time, step: &Address, outcome: Outcome, host: &dyn Host) {
         let Some(id) = self.running(now, step) else { return };
         self.live.stalled.remove(&id);
+        let outcome = match (outcome, self.nodes[id].work().op.broken.take()) {
+            (Outcome::Done(_), Some(error)) => Outcome::Failed(*error),
+            (outcome, _) => outcome,
+        };
         let node = &self.nodes[id];
         let is_once = node.step.effect_of_op() == Effect::Once;
         let stopped_by = node.stop.as_ref().map(|stop| stop.error.as_deref().cloned());
@@ -81,15 +86,16 @@ impl Machine {
 
     fn op_returned(&mut self, id: Id, value: Value, host: &dyn Host) {
         let work = self.nodes[id].work();
-        let (is_short, has_children) = (work.op.matched < work.hashes.len(), work.live_children > 0);
+        let (is_short, has_children) = (work.op.matched < work.recorded.count, work.live_children > 0);
         if has_children {
             let error =
                 Error::new(Code::ChildrenPending, "the op returned while children that it asked for were unfinished");
             return self.op_failed(id, error.hint("await every `call`, `ask` and `sleep`"));
         }
         if let Err(why) = check_limits(&value) {
-            return self
-                .fail_for_good(id, Error::new(Code::InvalidValue, format!("the op's result cannot be kept: {why}")));
+            let is_once = self.nodes[id].step.effect_of_op() == Effect::Once;
+            let code = if is_once { Code::ResponseUnusable } else { Code::InvalidValue };
+            return self.fail_for_good(id, Error::new(code, format!("the op's result cannot be kept: {why}")));
         }
         match is_short.then(|| self.restart_stream(id)) {
             Some(Err(error)) => self.fail_for_good(id, error),
@@ -109,37 +115,43 @@ impl Machine {
 
     /// The op has left the items that were recorded before it started again.
     fn restart_stream(&mut self, id: Id) -> Result<(), Error> {
-        if self.is_consumed(id) {
+        // The repeated items were not kept if a step had used them, and that step may have ended since.
+        let op = &self.nodes[id].work().op;
+        if op.matched_items.len() < op.matched || self.is_consumed(id) {
             let message = "it started again and gave other items than before, and steps have used the old ones";
             return Err(
                 Error::new(Code::StreamDiverged, message).hint("a producer must repeat its items, or save checkpoints")
             );
         }
         let work = self.nodes[id].work();
-        let (kept, matched) = (work.emitted - work.hashes.len() as u64, std::mem::take(&mut work.op.matched_items));
+        let (kept, matched) = (work.emitted - work.recorded.count as u64, std::mem::take(&mut work.op.matched_items));
         self.record(id, Body::StreamReset { kept });
         matched.into_iter().for_each(|item| self.record_item(id, item));
         Ok(())
     }
 
     fn stop_op(&mut self, id: Id, error: Error) {
-        let error = Some(error.at(&self.nodes[id].address));
-        self.record(id, Body::StopRequested { reason: StopReason::Failing, by: None, error });
+        let error = error.at(&self.nodes[id].address);
+        self.nodes[id].work().op.broken.get_or_insert_with(|| Box::new(error.clone()));
+        if self.nodes[id].stop.is_none() {
+            self.record(id, Body::StopRequested { reason: StopReason::Failing, by: None, error: Some(error) });
+        }
     }
 
     /// Takes an op's next item, and returns whether it may go on. If not, `Command::Proceed` follows.
     pub fn offer_item(&mut self, now: Time, step: &Address, item: Value) -> bool {
-        // An op that is let finish after a cancel makes its items for nobody, unless its block is retried.
-        let is_broken =
-            |machine: &Self, id: Id| machine.nodes[id].stop.as_ref().is_some_and(|stop| stop.error.is_some());
-        let Some(id) = self.running(now, step).filter(|id| !is_broken(self, *id)) else { return true };
+        // An op that is told to stop may still finish, so its items count until its stream breaks.
+        let Some(id) = self.running(now, step).filter(|id| self.nodes[*id].work().op.broken.is_none()) else {
+            return true;
+        };
         let work = self.nodes[id].work();
-        let checked = match work.hashes.get(work.op.matched) {
-            Some(recorded) if *recorded == item_hash(&item) => {
+        let hash = (work.op.matched < work.recorded.count).then(|| chained(work.op.matched_hash, &item));
+        let checked = match hash {
+            Some(hash) if work.recorded.agrees(work.op.matched, hash) => {
                 let is_needed =
                     work.op.matched_items.len() == work.op.matched && (work.op.matched > 0 || !self.is_consumed(id));
                 let op = &mut self.nodes[id].work().op;
-                op.matched += 1;
+                (op.matched, op.matched_hash) = (op.matched + 1, hash);
                 op.matched_items.extend(is_needed.then_some(item));
                 return true;
             }
@@ -167,12 +179,14 @@ impl Machine {
     pub fn checkpoint(&mut self, now: Time, step: &Address, state: Value) -> u64 {
         if let Some(id) = self.running(now, step) {
             let work = self.nodes[id].work();
-            let (read, is_caught_up) = (work.op.read, work.op.matched == work.hashes.len());
+            let (read, is_caught_up) = (work.op.read, work.op.matched == work.recorded.count);
             match check_limits(&state) {
                 Err(why) => {
                     self.stop_op(id, Error::new(Code::InvalidValue, format!("a checkpoint cannot be kept: {why}")))
                 }
-                Ok(()) if is_caught_up => self.record(id, Body::CheckpointSaved { state, read }),
+                Ok(()) if is_caught_up && work.op.broken.is_none() => {
+                    self.record(id, Body::CheckpointSaved { state, read })
+                }
                 Ok(()) => {}
             }
         }
@@ -193,13 +207,16 @@ impl Machine {
             (None, _, Some(Closed::Dropped)) => {
                 Next::Cut(Error::new(Code::BudgetExhausted, "its producer was dropped"))
             }
+            (None, _, None) if self.nodes[id].stop.is_some() => {
+                Next::Cut(Error::new(Code::Cancelled, "the step is being stopped"))
+            }
             (None, _, None) => Next::Later,
         };
         let op = &mut self.nodes[id].work().op;
         op.wants_item = matches!(next, Next::Later);
         op.read += u64::from(matches!(next, Next::Item(_)));
         // Whatever the op makes of it, the step fails: a cut stream is never taken for a whole one.
-        if let (Next::Cut(error), None) = (&next, &self.nodes[id].stop) {
+        if let Next::Cut(error) = &next {
             self.stop_op(id, error.clone());
         }
         self.wake_stalled(at);

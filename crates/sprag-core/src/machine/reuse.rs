@@ -36,8 +36,9 @@ impl Machine {
         let Some(history) = &self.live.history else { return false };
         let is_before =
             |from: &Position| self.given.workflow.locate(&node.address).is_ok_and(|position| position < *from);
-        history.success(&node.address, fingerprint).is_some()
-            && node.step.op().is_none_or(|op| !op.signature.reads_files)
+        // What an op reads from files or from a stream is not in its fingerprint.
+        history.success(&node.address, fingerprint).is_some_and(|it| !it.is_cut || !self.outlets(id).is_read())
+            && node.step.op().is_none_or(|op| !op.signature.reads_files && op.from.is_none())
             && node.work.as_ref().is_none_or(|work| work.args.is_none())
             && self.given.from.as_ref().is_none_or(is_before)
     }

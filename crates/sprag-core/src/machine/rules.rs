@@ -8,10 +8,10 @@ use super::children::{AFTER, BEFORE};
 use super::node::{Id, Part, Place};
 use crate::catalog::{Arguments, Target};
 use crate::journal::ChildRequest;
-use crate::plan::{File, Kind, Step, Subject, Verdict};
+use crate::plan::{File, Kind, OpCall, Step, Subject, Verdict};
 use crate::source::tidy_path;
 use crate::value::{kind_of, preview};
-use crate::{Code, Effect, Error, Value};
+use crate::{Code, Effect, Error, Type, Value};
 
 /// A workflow around a call.
 struct Governor {
@@ -31,25 +31,31 @@ pub(super) fn tool_name(step: &Step) -> Arc<str> {
     step.call.as_ref().map_or_else(|| step.kind.name().into(), |call| call.tool.clone())
 }
 
-/// The argument that says what a call acts on.
-pub(super) fn subject(step: &Step, args: &Value) -> Subject {
-    let text = |value: Option<&Value>| match value {
+fn text(value: Option<&Value>) -> String {
+    match value {
         Some(Value::List(words)) => words.iter().map(Value::to_text).collect::<Vec<_>>().join(" "),
         Some(other) => other.to_text().into_owned(),
         None => String::new(),
-    };
-    let first = |takes: &crate::Type| match takes.fields() {
+    }
+}
+
+fn first<'a>(takes: &Type, args: &'a Value) -> Option<&'a Value> {
+    match takes.fields() {
         Some(fields) => fields.first().and_then(|field| args.get(&field.name)),
         None => Some(args),
-    };
+    }
+}
+
+/// The argument that says what a call acts on.
+pub(super) fn subject(step: &Step, args: &Value) -> Subject {
     match (&step.call, step.op().map(|op| (op.signature.target, &op.signature.arguments))) {
-        (Some(call), _) => Subject::Text(text(first(&call.takes))),
+        (Some(call), _) => Subject::Text(text(first(&call.takes, args))),
         (None, Some((Target::Script(name), _))) => Subject::Script(text(args.get(name))),
         (None, Some((Target::Path(name), _))) => Subject::Text(tidy_path(&text(args.get(name)))),
         (None, Some((_, Arguments::Named(params)))) => {
             Subject::Text(text(params.first().and_then(|it| args.get(it.name))))
         }
-        (None, Some((_, Arguments::Typed(takes)))) => Subject::Text(text(first(takes))),
+        (None, Some((_, Arguments::Typed(takes)))) => Subject::Text(text(first(takes, args))),
         (None, None) => Subject::Text(String::new()),
     }
 }
@@ -88,14 +94,28 @@ impl Machine {
     pub(super) fn ruling(&self, id: Id, args: &Value) -> Result<Ruling, Error> {
         let step = &self.nodes[id].step;
         let effect = if step.call.is_some() { step.effect } else { step.effect_of_op() };
+        self.judge(id, &tool_name(step), &|| subject(step, args), effect != Effect::Read)
+    }
+
+    /// A tool that is nothing but a call of a registered op does not hide that op from the rules which name it.
+    pub(super) fn ruling_inside_tool(&self, id: Id, op: &OpCall, args: &Value) -> Result<Ruling, Error> {
+        let name = &op.signature.name;
+        match &op.signature.arguments {
+            Arguments::Typed(takes) if *name != tool_name(&self.nodes[id].step) => {
+                self.judge(id, name, &|| Subject::Text(text(first(takes, args))), false)
+            }
+            _ => Ok(Ruling::Allow),
+        }
+    }
+
+    fn judge(&self, id: Id, tool: &str, subject: &dyn Fn() -> Subject, asks_by_default: bool) -> Result<Ruling, Error> {
         let mut ruling = Ruling::Allow;
         for Governor { file, is_inside_tool, .. } in self.governors(id) {
             let Some(policy) = &file.policy else { continue };
-            let tool = tool_name(step);
-            let by_default = if effect == Effect::Read || is_inside_tool { Verdict::Allow } else { Verdict::Ask };
-            match policy.judge(&tool, &subject(step, args)).unwrap_or((by_default, None)) {
+            let by_default = if !asks_by_default || is_inside_tool { Verdict::Allow } else { Verdict::Ask };
+            match policy.judge(tool, &subject()).unwrap_or((by_default, None)) {
                 (Verdict::Deny, rule) => {
-                    let rule = rule.map_or(&*tool, |rule| &rule.text);
+                    let rule = rule.map_or(tool, |rule| &rule.text);
                     return Err(Error::new(Code::Denied, format!("the policy denies `{tool}` by its rule `{rule}`")));
                 }
                 (Verdict::Ask, _) => {

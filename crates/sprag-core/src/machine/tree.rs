@@ -147,12 +147,13 @@ impl Machine {
     pub(super) fn run_stage(&mut self, owner: Id, part: Part) {
         let Some(scope) = self.nodes[owner].scope_mut(part) else { return };
         (scope.is_halted, scope.failure) = (false, None);
-        let is_decided = scope.winner.is_some();
+        let (is_decided, stage) = (scope.winner.is_some(), scope.stage());
+        scope.slots[stage].iter_mut().flat_map(|slot| &mut slot.log).for_each(|log| log.reopen());
         for at in scope.stage().filter(|_| !is_decided) {
             let Some(scope) = self.nodes[owner].scope_mut(part) else { return };
             if let SlotState::Halted(id) = scope.slots[at].state {
                 scope.slots[at].state = SlotState::Live(id);
-                scope.slots[at].log.iter_mut().for_each(|log| log.reopen());
+
                 scope.live += 1;
                 self.revive(id);
             } else {
@@ -221,7 +222,7 @@ impl Machine {
                 scope.failure.get_or_insert_with(|| Box::new(error.clone()));
                 !scope.is_race
             }
-            End::Done { .. } if scope.is_race && !scope.is_halted => {
+            End::Done { .. } if scope.is_race && scope.winner.is_none() => {
                 scope.winner = Some(at);
                 true
             }
@@ -305,8 +306,13 @@ impl Machine {
         self.reset_timeout(id);
         let node = &mut self.nodes[id];
         (node.stop, node.needs) = (None, self.seq);
-        node.work.iter_mut().for_each(|work| (work.memo, work.absences) = (None, 0));
+        if let Some(work) = node.work.as_mut() {
+            (work.memo, work.absences) = (None, 0);
+            work.cut.take_if(|_| work.returned.is_none());
+        }
+        let failed_after_write = node.work.as_mut().and_then(|work| work.failed_after_write.take());
         let phase = match &mut node.inside {
+            _ if let Some(error) = failed_after_write => Phase::Failing(error),
             _ if node.work.as_ref().is_some_and(|work| work.returned.is_some()) => Phase::Returned,
             Inside::Nothing => Phase::Ready,
             Inside::Scope(_) | Inside::Items(_) => Phase::Inside,

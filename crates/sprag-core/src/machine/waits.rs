@@ -102,9 +102,7 @@ impl Machine {
     }
 
     pub(super) fn wake_uncertain(&mut self) {
-        let is_uncertain =
-            |phase: &Phase| matches!(phase, Phase::Waiting(wait, _) if matches!(**wait, Wait::Uncertain { .. }));
-        let ids: Vec<Id> = self.nodes.iter().filter(|(_, node)| is_uncertain(&node.phase)).map(|(id, _)| id).collect();
+        let ids: Vec<Id> = self.nodes.iter().filter(|(_, node)| node.is_uncertain()).map(|(id, _)| id).collect();
         ids.into_iter().for_each(|id| self.wake(id));
     }
 
@@ -138,6 +136,9 @@ impl Machine {
                 failing(Code::Denied, format!("the call of `{tool}` was denied by {by}{reason}"))
             }
             (Wait::Uncertain { reason, .. }, _, Decision::Completed { .. } | Decision::Absent) => {
+                if matches!(decision, Decision::Completed { .. }) {
+                    self.cut_stream(id, &reason);
+                }
                 self.settle_uncertain(id, decision, by == "verify" && reason.code != Code::Interrupted);
                 return Ok(());
             }
