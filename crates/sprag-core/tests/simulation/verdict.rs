@@ -1,0 +1,78 @@
+//! Judges a run that has ended, against the interpreter and against the run that it repeats.
+
+use sprag_core::journal::{Body, Decision, Status};
+use sprag_core::{Address, Effect};
+
+use crate::actors::World;
+use crate::catalog::plain;
+use crate::driver::Driver;
+use crate::interpret::{Exit, interpret};
+
+pub fn compare_with_interpreter(driver: &mut Driver) {
+    if driver.is_abandoned || driver.is_disturbed || driver.ledger.is_disturbed {
+        return;
+    }
+    let (ledger, setup) = (&driver.ledger, &driver.setup);
+    let input = setup.creation.inputs.get("x").cloned().into();
+    let winner = |race: &Address| ledger.entries.get(race)?.winner.clone();
+    let (expected, interpreter) = interpret(&setup.model, input, &winner);
+    let summary = &ledger.summary;
+    let found = summary.outputs.as_ref().map(plain).ok_or_else(|| summary.error.as_ref().map(|it| it.code.as_str()));
+    let (expected, compared) = match expected {
+        Ok(outputs) => (Ok(outputs), "outputs compared"),
+        Err(Exit::Failed(code)) => (Err(Some(code)), "failures compared"),
+        Err(Exit::Open) => return,
+    };
+    let text = |result: &Result<sprag_core::Value, _>| result.clone().map(|value| value.to_string());
+    assert!(
+        found == expected,
+        "the result differs from the interpreter's\nfound {:?}\nnot   {:?}",
+        text(&found),
+        text(&expected)
+    );
+
+    let (found, expected) = (&driver.world.writes, &interpreter.writes);
+    let places: Vec<usize> = expected.iter().filter_map(|write| found.iter().position(|it| it == write)).collect();
+    let is_same = places.len() == expected.len() && places.len() == found.len();
+    assert!(is_same, "the writes differ from the interpreter's\nfound {found:?}\nnot   {expected:?}");
+    for (at, (first, _)) in expected.iter().enumerate() {
+        for (_, (second, _)) in expected.iter().enumerate().skip(at + 1).filter(|(it, _)| places[*it] < places[at]) {
+            let is_within = |(one, other): &(Address, Address)| {
+                (first.is_within(one) && second.is_within(other)) || (first.is_within(other) && second.is_within(one))
+            };
+            assert!(interpreter.unordered.iter().any(is_within), "the write `{second}` came before `{first}`");
+        }
+    }
+    let has_order = expected.len() > 1;
+    driver.coverage.add("write orders compared", u64::from(has_order));
+    driver.count(compared);
+}
+
+/// Every `once` write that happened is on record as finished, or was settled by a decision.
+pub fn check_writes_are_known(driver: &Driver) {
+    for (step, _) in driver.world.writes.iter().filter(|_| !driver.is_abandoned) {
+        let events = || driver.store.events.iter().filter(|event| event.step == *step).map(|event| &event.body);
+        let is_known = events().any(|body| match body {
+            Body::StepStarted { effect, .. } => *effect != Effect::Once,
+            Body::StepCompleted { .. } | Body::StepReturned { .. } => true,
+            Body::WaitDecided { decision, .. } => matches!(decision, Decision::Completed { .. }),
+            _ => false,
+        });
+        let has_strayed = driver.is_disturbed && driver.setup.model.step(step.as_str()).is_some_and(|it| it.streams());
+        assert!(is_known || has_strayed, "the write `{step}` happened, and the journal does not say so");
+    }
+}
+
+/// A rerun repeats a `once` write of the run before it only with an approval.
+pub fn check_rerun(rerun: &Driver, earlier: &World) {
+    for step in rerun.world.launched.keys().filter(|step| earlier.results.contains_key(*step)) {
+        let is_reviewed = |event: &sprag_core::journal::Event| {
+            event.step == *step && matches!(&event.body, Body::WaitOpened(wait) if wait.kind() == "replay")
+        };
+        assert!(rerun.store.events.iter().any(is_reviewed), "the rerun repeats `{step}` without a review");
+    }
+}
+
+pub fn ending(driver: &Driver) -> &'static str {
+    if driver.is_abandoned { "abandoned" } else { Status::as_str(driver.ledger.summary.status) }
+}
