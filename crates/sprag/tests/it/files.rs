@@ -35,7 +35,9 @@ fn content(project: &Project, name: &str) -> Vec<u8> {
 #[test]
 fn text_is_read_as_it_is_without_its_byte_order_mark() {
     let project = Project::new();
-    for data in [&b"\xc3\xa9\r\n"[..], b"\xef\xbb\xbf\xc3\xa9\r\n", b"\xff\xfe\xe9\0\r\0\n\0", b"\xfe\xff\0\xe9\0\r\0\n"] {
+    for data in
+        [&b"\xc3\xa9\r\n"[..], b"\xef\xbb\xbf\xc3\xa9\r\n", b"\xff\xfe\xe9\0\r\0\n\0", b"\xfe\xff\0\xe9\0\r\0\n"]
+    {
         project.write_bytes("in/a.txt", data);
         assert_eq!(value(&project, "read_file: in/a.txt"), "é\r\n");
     }

@@ -102,7 +102,8 @@ fn serve(
 ) -> std::io::Result<()> {
     let mut reader = BufReader::new(&stream);
     loop {
-        let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<String> =
+            (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let Some(line) = head.first().and_then(|line| line.strip_suffix(" HTTP/1.1")) else { return Ok(()) };
         let headers = head.iter().filter_map(|line| line.split_once(": ")).map(|(a, b)| (a.into(), b.into())).collect();
         let mut seen = Seen { line: line.into(), headers, body: String::new(), connection };
@@ -144,7 +145,10 @@ fn output_follows_the_content_type_unless_parse_says_otherwise() {
         assert_eq!(server.value(&format!("http: {args}"))["output"], output, "{args}");
     }
     let empty = server.value("http: URL/empty");
-    assert_eq!((&empty["status"], &empty["headers"]["x-a"], &empty["output"]), (&json!(204), &json!("1, 2"), &json!(null)));
+    assert_eq!(
+        (&empty["status"], &empty["headers"]["x-a"], &empty["output"]),
+        (&json!(204), &json!("1, 2"), &json!(null))
+    );
     assert_eq!(server.error("http: URL/broken", "invalid_output", "not JSON")["value"]["output"], "<html>");
     server.error("http: URL/packed", "invalid_output", "gzip");
     server.error("http: {url: URL/undeclared, parse: text}", "invalid_output", "not text");
@@ -189,7 +193,9 @@ fn the_check_finds_bad_arguments() {
            - {id: a, http: {url: 'localhost/x', json: 1, body: x, ok: [20], method: 'GE T', parse: jsn}}
            - {id: b, http: {url: 'http://localhost', headers: {Content-Length: 1}, body: {a: 1}}}",
     );
-    for part in ["`http://`", "one body", "100 to", "\"GE T\"", "mean `json`", "follows from the body", "string or bytes"] {
+    for part in
+        ["`http://`", "one body", "100 to", "\"GE T\"", "mean `json`", "follows from the body", "string or bytes"]
+    {
         assert!(said.contains(part), "{part}: {said}");
     }
 }

@@ -75,7 +75,8 @@ fn the_check_finds_bad_arguments_and_knows_the_result() {
            - {id: c, set: '{{ b.stdot }}'}
            - {id: d, for_each: {from: b, result: 1}}",
     );
-    for part in ["names no program", "did you mean `json`", "0 to 255", "cannot name a variable", "`stdout`", "flow.yaml:5"]
+    for part in
+        ["names no program", "did you mean `json`", "0 to 255", "cannot name a variable", "`stdout`", "flow.yaml:5"]
     {
         assert!(said.contains(part), "{part}: {said}");
     }
@@ -182,7 +183,8 @@ fn the_torn_last_line_of_a_failed_process_is_no_item() {
     project.write("flow.yaml", "steps: [{id: a, shell: {parse: jsonl, script: 'echo 100; printf 10; exit 1'}}]");
     let printed = project.sprag(&["run", "flow.yaml", "--events"]).stdout;
     let events = printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let items: Vec<Value> = events.filter(|event| event["type"] == "item").map(|event| event["value"].clone()).collect();
+    let items: Vec<Value> =
+        events.filter(|event| event["type"] == "item").map(|event| event["value"].clone()).collect();
     assert_eq!(items, [100]);
 }
 

@@ -38,7 +38,10 @@ fn says(text: &str, parts: &[&str]) {
 fn a_batch_reads_a_spreadsheets_export_and_says_what_it_passed_over() {
     let done = each(b"Prices;;\r\n;;\r\nPRICE ;Name;Shelf\r\n1.234,5;M\xFCller;a\r\n0,25;007;b\r\n1.234,75;;\r\n", &[]);
     let rows = outputs(&done);
-    assert_eq!([&rows[0], &rows[1]], [&json!({"name": "Müller", "twice": 2469.0}), &json!({"name": "007", "twice": 0.5})]);
+    assert_eq!(
+        [&rows[0], &rows[1]],
+        [&json!({"name": "Müller", "twice": 2469.0}), &json!({"name": "007", "twice": 0.5})]
+    );
     says(&done.stderr, &["windows-1252", "Prices", "`Shelf`"]);
 }
 
@@ -121,7 +124,9 @@ fn a_long_stream_leaves_a_count_and_never_part_of_a_list() {
 
 #[test]
 fn read_rows_fails_on_a_bad_row_or_file_and_hints_at_its_own_arguments() {
-    for (content, parts) in [("n;m\n1;x\nmany;x\n", ["line 3", "many"]), ("n;m\n1,234;x\n", ["line 2", "`decimal: ','`"])] {
+    for (content, parts) in
+        [("n;m\n1;x\nmany;x\n", ["line 3", "many"]), ("n;m\n1,234;x\n", ["line 2", "`decimal: ','`"])]
+    {
         let project = Project::new();
         project.write("rows.csv", content);
         let error = project.error("steps: [{id: rows, read_rows: {path: rows.csv, fields: {n: number}}}]", &[]);
@@ -138,5 +143,8 @@ fn the_check_knows_the_fields_and_the_options() {
           - {id: each, for_each: {from: rows, result: "{{ item.prise }}"}}
         outputs: {first: "{{ rows[0].pricey }}"}
     "#;
-    says(&Project::new().check_fails(flow), &["decimal mark", "klingon", "`prise`", "`pricey`", "did you mean `price`?"]);
+    says(
+        &Project::new().check_fails(flow),
+        &["decimal mark", "klingon", "`prise`", "`pricey`", "did you mean `price`?"],
+    );
 }

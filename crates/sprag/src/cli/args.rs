@@ -1,0 +1,315 @@
+//! The commands and their flags. The comments on them are the text of `--help`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, value_parser};
+use sprag_core::journal::Status;
+use sprag_core::parse_duration;
+use sprag_core::plan::Durability;
+
+const EXIT_CODES: &str = "Exit codes: 0 completed or done, 1 failed, 2 refused (nothing changed), 3 waiting, \
+                          4 blocked, 5 uncertain, 6 cancelled or paused, 7 busy.";
+
+/// Runs workflows that call language models, tools and people, and resumes them after any crash.
+#[derive(Parser)]
+#[command(name = "sprag", version, max_term_width = 110, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON object on stdout, also when the request is refused
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// Where runs are kept [default: $SPRAG_STORE, or the nearest .sprag here or above]
+    #[arg(long, global = true, value_name = "FOLDER", help_heading = "Global options")]
+    pub store: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Find the errors in workflow files, without running anything
+    Check {
+        /// Workflows, in YAML or JSON
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<String>,
+    },
+    /// Start a run, and drive it until it ends or has to wait
+    #[command(after_help = EXIT_CODES)]
+    Run {
+        #[command(flatten)]
+        drive: Drive,
+        #[command(flatten)]
+        new: New,
+    },
+    /// Record a run without driving it, and print its id
+    Start {
+        #[command(flatten)]
+        new: New,
+    },
+    /// Drive a run on from where it stopped; of a run that has ended, print the result
+    #[command(after_help = EXIT_CODES)]
+    Resume {
+        #[command(flatten)]
+        run: Run,
+        #[command(flatten)]
+        limits: LimitFlags,
+        #[command(flatten)]
+        drive: Drive,
+    },
+    /// Start a new run from one that has ended, reusing every step that is unchanged
+    #[command(after_help = EXIT_CODES)]
+    Rerun(Rerun),
+    /// Say how a run stands, and what to type next
+    Status {
+        #[command(flatten)]
+        run: Run,
+    },
+    /// List runs, newest first
+    List(List),
+    /// Print a run's journal, one JSON event a line
+    Events {
+        #[command(flatten)]
+        run: Run,
+        /// Go on printing events until the run has ended
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Answer a question
+    Answer {
+        #[command(flatten)]
+        entry: Entry,
+        /// The answer, read as the question's type: text as it is, lists and objects as JSON
+        #[arg(long, allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Allow a call or a repeated write, or answer a boolean question with yes
+    Approve {
+        #[command(flatten)]
+        entry: Entry,
+    },
+    /// Refuse a call or a repeated write, or answer a boolean question with no
+    Deny {
+        #[command(flatten)]
+        entry: Entry,
+        /// Why, for the journal and the step's error
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Say whether an uncertain write happened
+    #[command(allow_missing_positional = true)]
+    Resolve {
+        #[command(flatten)]
+        entry: Entry,
+        /// What you found when you looked
+        outcome: Outcome,
+        /// With `completed`, the step's value [default: null]
+        #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
+        value: Option<String>,
+    },
+    /// Give a message to a `receive` step, or close its channel
+    Send(Message),
+    /// End a run for good, or one of its steps; returns when that has stopped
+    Cancel {
+        #[command(flatten)]
+        run: Run,
+        /// Cancel only this step or item, such as `tickets[3]`
+        #[arg(long, value_name = "ADDRESS", value_parser = NonEmptyStringValueParser::new())]
+        step: Option<String>,
+    },
+    /// Stop a run so that it can be resumed; returns when it has stopped
+    Pause {
+        #[command(flatten)]
+        run: Run,
+        /// How long running steps may take to finish
+        #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+        grace: Duration,
+    },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The run's id, or enough of its start
+    pub run: String,
+}
+
+#[derive(Args)]
+pub struct New {
+    /// The workflow, in YAML or JSON
+    pub file: String,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// Name the run. The same id with the same workflow and inputs goes on with that run
+    #[arg(long, value_name = "RUN")]
+    pub id: Option<String>,
+    /// Carry the state that has `keep: thread` from one run of this name to the next
+    #[arg(long, value_name = "NAME")]
+    pub thread: Option<String>,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+    /// When events reach the disk [default: the workflow's, or sync]
+    #[arg(long, value_name = "MODE", value_parser = durability())]
+    pub durability: Option<Durability>,
+    #[arg(long, hide = true)]
+    pub model: Vec<String>,
+    #[command(flatten)]
+    pub each: Each,
+}
+
+#[derive(Args)]
+pub struct Inputs {
+    /// An input, read as its declared type. `@path` reads a file, and `@@` is a plain `@`
+    #[arg(short = 'i', value_name = "NAME=VALUE")]
+    pub pairs: Vec<String>,
+    /// Inputs from a JSON or YAML file, or `-` for stdin. `-i` overrides them
+    #[arg(long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct LimitFlags {
+    /// Set a limit of the run: writes, tokens, cost, time, concurrency or events
+    #[arg(long, value_name = "NAME=N")]
+    pub limit: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Batches")]
+pub struct Each {
+    /// Run once for each row of a CSV, TSV, JSON, JSON Lines or xlsx file
+    #[arg(long, value_name = "ROWS")]
+    pub each: Option<PathBuf>,
+    /// Write the rows' results here: a table if it ends in .csv or .tsv, else JSON lines [default: stdout]
+    #[arg(long, value_name = "FILE", requires = "each")]
+    pub out: Option<PathBuf>,
+    /// How many rows run at once, up to 10000 [default: 8]
+    #[arg(long, value_name = "N", requires = "each", value_parser = value_parser!(u64).range(1..=10_000))]
+    pub concurrency: Option<u64>,
+    /// The sheet of a workbook to read
+    #[arg(long, value_name = "NAME", requires = "each")]
+    pub sheet: Option<String>,
+    /// What separates columns, such as `;` or `tab` [default: found from the file]
+    #[arg(long, value_name = "CHAR", requires = "each", value_parser = delimiter)]
+    pub delimiter: Option<char>,
+    /// The decimal mark, `.` or `,` [default: found from the file]
+    #[arg(long, value_name = "CHAR", requires = "each")]
+    pub decimal: Option<char>,
+    /// The text encoding, such as windows-1252 [default: found from the file]
+    #[arg(long, value_name = "NAME", requires = "each")]
+    pub encoding: Option<String>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Drive {
+    /// Print events on stdout as they happen, one JSON object a line, and the report last
+    #[arg(long)]
+    pub events: bool,
+    /// Leave the run waiting at a sleep or a retry's delay, instead of staying for it
+    #[arg(long)]
+    pub no_wait: bool,
+    /// How long running steps may take to finish after Ctrl-C or SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    pub grace: Duration,
+}
+
+#[derive(Args)]
+pub struct Rerun {
+    #[command(flatten)]
+    pub run: Run,
+    /// Use this workflow [default: the run's own file, as it is now]
+    #[arg(long, value_name = "FILE")]
+    pub workflow: Option<String>,
+    /// Reuse nothing from this step on
+    #[arg(long, value_name = "ADDRESS", value_parser = NonEmptyStringValueParser::new())]
+    pub from: Option<String>,
+    /// Give a step this value without running it
+    #[arg(long, value_name = "ADDRESS=JSON")]
+    pub set: Vec<String>,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// Name the new run
+    #[arg(long, value_name = "RUN")]
+    pub id: Option<String>,
+    /// For a batch, write the rows' results here [default: where the first run did]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+    #[command(flatten)]
+    pub drive: Drive,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Only runs with this status; give several with commas
+    #[arg(long, value_delimiter = ',')]
+    pub status: Vec<Status>,
+    /// At most this many runs
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub limit: Option<u32>,
+    /// Also list the rows of batches, as --json always does
+    #[arg(long)]
+    pub all: bool,
+}
+
+/// A pending entry of a run.
+#[derive(Args)]
+pub struct Entry {
+    #[command(flatten)]
+    pub run: Run,
+    /// The step that waits. Leave it out if only one fits
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub then: Then,
+}
+
+#[derive(Args)]
+pub struct Then {
+    /// Then drive the run on, and exit by its status
+    #[arg(long)]
+    pub resume: bool,
+    /// With --resume, leave the run waiting at a sleep or a retry's delay
+    #[arg(long, requires = "resume")]
+    pub no_wait: bool,
+    /// With --resume, how long running steps may take to finish after Ctrl-C or SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration, requires = "resume")]
+    pub grace: Duration,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Outcome {
+    /// It happened: go on after it
+    Completed,
+    /// It did not happen: run it again
+    Absent,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what").args(["value", "close"]).required(true).multiple(true))]
+pub struct Message {
+    #[command(flatten)]
+    pub run: Run,
+    /// The channel that the step receives from
+    pub channel: String,
+    /// The message. Text needs its quotes: '"hello"'
+    #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
+    pub value: Option<String>,
+    /// Close the channel, after the message if there is one
+    #[arg(long)]
+    pub close: bool,
+    #[command(flatten)]
+    pub then: Then,
+}
+
+fn durability() -> impl TypedValueParser<Value = Durability> {
+    PossibleValuesParser::new(Durability::NAMES.map(|(name, _)| name)).try_map(|given| {
+        Durability::NAMES.into_iter().find(|(name, _)| *name == given).map(|(_, mode)| mode).ok_or("no such mode")
+    })
+}
+
+fn delimiter(text: &str) -> Result<char, &'static str> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        _ => text.parse().map_err(|_| "give one character, or `tab`"),
+    }
+}

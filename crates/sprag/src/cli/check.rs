@@ -1,0 +1,68 @@
+//! `check`, and the same check before a run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
+use sprag_core::Error;
+use sprag_core::plan::Workflow;
+use sprag_core::source::{Diagnostics, Level};
+use sprag_runtime::{load, refusal};
+
+use super::{Exit, Session, print, text};
+
+pub fn check(session: &Session, files: &[String]) -> Result<Exit, Error> {
+    let (mut located, mut first_refusal) = (Vec::new(), None);
+    for file in files {
+        let (workflow, diagnostics) = load(file, &session.folder, &session.registry);
+        render(&diagnostics);
+        located.extend(diagnostics.located());
+        match workflow {
+            Some(_) if session.json => {}
+            Some(_) => print::out(&format!("{}: ok", text::one_line(file)))?,
+            None => {
+                summarise(file, &diagnostics);
+                first_refusal.get_or_insert_with(|| refusal(&diagnostics));
+            }
+        }
+    }
+    if session.json {
+        print::json(&json!({"error": first_refusal, "diagnostics": located}))?;
+    }
+    Ok(if first_refusal.is_some() { Exit::Refused } else { Exit::Done })
+}
+
+/// The workflow in `file`, which is relative to `folder`. `None` means that it was refused, and that was told.
+pub fn workflow(session: &Session, file: &str, folder: &Path) -> Result<Option<Arc<Workflow>>, Error> {
+    accept(session, file, load(file, folder, &session.registry))
+}
+
+/// As `workflow`, for the result of any check.
+pub fn accept(
+    session: &Session,
+    file: &str,
+    (workflow, diagnostics): (Option<Workflow>, Diagnostics),
+) -> Result<Option<Arc<Workflow>>, Error> {
+    if workflow.is_none() {
+        render(&diagnostics);
+        summarise(file, &diagnostics);
+        if session.json {
+            print::json(&json!({"error": refusal(&diagnostics), "diagnostics": diagnostics.located()}))?;
+        }
+    }
+    Ok(workflow.map(Arc::new))
+}
+
+fn render(diagnostics: &Diagnostics) {
+    if !diagnostics.is_empty() {
+        print::aside(&format!("{}\n", diagnostics.render(print::has_colour(&std::io::stderr()))));
+    }
+}
+
+fn summarise(file: &str, diagnostics: &Diagnostics) {
+    let located = diagnostics.located();
+    let errors = located.iter().filter(|found| found.level == Level::Error).count();
+    // The list leaves out repeats, and stops at a hundred.
+    let errors = if errors >= 100 { diagnostics.errors() } else { errors };
+    print::aside(&format!("{}: {}", text::one_line(file), text::count(errors as u64, "error")));
+}

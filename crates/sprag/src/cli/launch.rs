@@ -1,0 +1,153 @@
+//! `run`, `start`, `resume` and `rerun`: from flags to a run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sprag_core::journal::Creation;
+use sprag_core::plan::Workflow;
+use sprag_core::{Address, Error, Map, Value};
+use sprag_runtime::{Engine, NewRun};
+
+use super::args::{Drive, LimitFlags, New, Rerun};
+use super::{Exit, Session, check, drive, inputs, invalid, print, rows};
+
+pub async fn run(session: &Session, flags: New, how: Drive) -> Result<Exit, Error> {
+    let Some(new) = new_run(session, flags)? else { return Ok(Exit::Refused) };
+    let attendant = drive::Attendant::of_new(session, &new, how)?;
+    let engine = match new.check(Some(&session.registry)) {
+        Ok(()) => session.create()?,
+        // A run that exists may be past the steps that need what this host lacks. The engine knows.
+        Err(error) if new.id.is_some() => session.existing()?.ok_or(error)?,
+        Err(error) => return Err(error),
+    };
+    attendant.start(engine, new).await
+}
+
+pub async fn start(session: &Session, flags: New) -> Result<Exit, Error> {
+    let Some(new) = new_run(session, flags)? else { return Ok(Exit::Refused) };
+    new.check(None)?;
+    let engine = session.create()?;
+    let run = engine.record(new).await?;
+    if session.json { print::json(&engine.report(&run).await?) } else { print::out(&run) }?;
+    Ok(Exit::Done)
+}
+
+pub async fn resume(session: &Session, run: &str, limits: &LimitFlags, how: Drive) -> Result<Exit, Error> {
+    let limits = inputs::limits(limits)?;
+    let (engine, run) = session.find(run).await?;
+    let mut attendant = drive::Attendant::of_recorded(session, &engine, &run, how).await?;
+    attendant.options.limits = limits;
+    attendant.resume(engine, &run).await
+}
+
+/// `None` means that the workflow was refused, and that was told.
+fn new_run(session: &Session, flags: New) -> Result<Option<NewRun>, Error> {
+    if !flags.model.is_empty() {
+        return Err(invalid("`--model` is not built yet").hint("change the model in the workflow or in `sprag.yaml`"));
+    }
+    let limits = inputs::limits(&flags.limits)?;
+    let Some(workflow) = check::workflow(session, &flags.file, &session.folder)? else { return Ok(None) };
+    let given = inputs::read(&flags.inputs, workflow.inputs())?;
+    let sources = files_of(&workflow, &session.folder).chain(flags.each.each.clone()).chain(flags.inputs.input);
+    let out = flags.each.out.as_deref().map(|out| rows::out(session, out, sources)).transpose()?;
+    let batch = flags.each.each.as_deref().map(|path| rows::batch(path, &flags.each, &workflow, &given)).transpose()?;
+    if batch.is_none() {
+        workflow.conform_inputs(&given.clone().into()).map_err(|error| with_missing(error, &workflow, &given))?;
+    }
+    let mut new = NewRun::new(workflow, given.into(), session.folder.clone());
+    (new.id, new.thread, new.limits, new.durability) = (flags.id, flags.thread, limits, flags.durability);
+    new.batch = batch.map(|batch| sprag_runtime::Batch { out, ..batch });
+    Ok(Some(new))
+}
+
+fn with_missing(error: Error, workflow: &Workflow, given: &Map) -> Error {
+    let fields = workflow.inputs().fields().unwrap_or(&[]).iter();
+    let missing =
+        fields.filter(|field| !field.optional && field.default().is_none() && given.get(&field.name).is_none());
+    let flags: Vec<String> = missing.map(|field| format!("-i {}=VALUE", field.name)).collect();
+    error.maybe_hint((!flags.is_empty()).then(|| format!("add `{}`", flags.join(" "))))
+}
+
+fn files_of(workflow: &Workflow, folder: &Path) -> impl Iterator<Item = PathBuf> {
+    workflow.bundle.files.keys().map(move |file| folder.join(file))
+}
+
+pub async fn rerun(session: &Session, flags: Rerun) -> Result<Exit, Error> {
+    let (engine, of) = session.find(&flags.run.run).await?;
+    let earlier = engine.creation(&of).await?;
+    let Some(workflow) = workflow_again(session, &earlier, flags.workflow.as_deref())? else {
+        return Ok(Exit::Refused);
+    };
+    let new = rerun_of(session, &engine, &of, workflow, &flags).await?;
+    drive::Attendant::of_new(session, &new, flags.drive)?.start(engine, new).await
+}
+
+async fn rerun_of(
+    session: &Session,
+    engine: &Engine,
+    of: &str,
+    workflow: Arc<Workflow>,
+    flags: &Rerun,
+) -> Result<NewRun, Error> {
+    let mut new = engine.rerun_of(of, workflow.clone()).await?;
+    let given = inputs::read(&flags.inputs, workflow.inputs())?;
+    let mut kept = still_declared(&new.inputs, &workflow);
+    given.iter().for_each(|(name, value)| drop(kept.insert(name.clone(), value.clone())));
+    match (&mut new.batch, &flags.out) {
+        (None, None) => {}
+        (None, Some(_)) => return Err(invalid(format!("`--out` is for a batch, and `{of}` is not one"))),
+        (Some(batch), out) => {
+            rows::row_type(&workflow, &kept)?;
+            batch
+                .rows
+                .iter_mut()
+                .flatten()
+                .for_each(|row| *row = fields_of(row, |name| given.get(name).is_none()).into());
+            if let Some(out) = out {
+                batch.out = Some(rows::out(session, out, files_of(&workflow, &new.workspace))?);
+            }
+        }
+    }
+    (new.id, new.inputs, new.limits) = (flags.id.clone(), kept.into(), inputs::limits(&flags.limits)?.or(new.limits));
+    if let Some(rerun) = &mut new.rerun {
+        rerun.from = flags.from.as_deref().map(Address::from);
+        for (step, json) in inputs::pairs(&flags.set, "--set", "ADDRESS=JSON")? {
+            rerun.set.insert(step.into(), inputs::json(json, "--set")?);
+        }
+    }
+    Ok(new)
+}
+
+/// The earlier inputs, less those that an edit has taken out of the workflow.
+fn still_declared(inputs: &Value, workflow: &Workflow) -> Map {
+    fields_of(inputs, |name| {
+        let is_declared = workflow.inputs().fields().is_none_or(|all| all.iter().any(|field| &*field.name == name));
+        if !is_declared {
+            print::note(&format!("the workflow no longer takes the input `{name}`, so it is left out"));
+        }
+        is_declared
+    })
+}
+
+fn fields_of(object: &Value, is_kept: impl Fn(&str) -> bool) -> Map {
+    let fields = object.as_object().into_iter().flat_map(Map::iter);
+    fields.filter(|(name, _)| is_kept(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// A workflow's path is recorded as seen from its run's workspace, so that a later rerun finds it from anywhere.
+fn workflow_again(session: &Session, earlier: &Creation, file: Option<&str>) -> Result<Option<Arc<Workflow>>, Error> {
+    let (workspace, entry) = (Path::new(&earlier.workspace), &earlier.bundle.entry);
+    match file {
+        Some(file) if session.folder == workspace => check::workflow(session, file, workspace),
+        Some(file) => {
+            let path = session.folder.join(file);
+            let absolute = path.to_str().ok_or_else(|| invalid(format!("the path {path:?} is not UTF-8")))?;
+            check::workflow(session, absolute, workspace)
+        }
+        None if workspace.join(entry).is_file() => check::workflow(session, entry, workspace),
+        None => {
+            print::note(&format!("`{entry}` is gone, so the rerun uses the copy that the run kept"));
+            check::accept(session, entry, sprag_runtime::check(entry, &earlier.bundle, &session.registry))
+        }
+    }
+}

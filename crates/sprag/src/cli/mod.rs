@@ -1,0 +1,91 @@
+//! The command line: reads the arguments, carries out one command, and turns its outcome into an exit code.
+
+mod args;
+mod check;
+mod drive;
+mod exit;
+mod inputs;
+mod inspect;
+mod launch;
+mod print;
+mod report;
+mod requests;
+mod rows;
+mod session;
+mod signals;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use sprag_core::{Code, Error};
+use sprag_runtime::Registry;
+
+use args::{Cli, Command};
+use exit::Exit;
+use session::Session;
+
+/// Enough for the deepest workflow and value that the limits allow.
+const STACK: usize = 8 << 20;
+
+pub(crate) fn main(registry: Registry) -> ExitCode {
+    let exit = match Cli::try_parse() {
+        Ok(cli) => {
+            let json = cli.json;
+            on_runtime(cli, registry).unwrap_or_else(|error| exit::refuse(&error, json))
+        }
+        Err(usage) => exit::usage(&usage),
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn on_runtime(cli: Cli, registry: Registry) -> Result<Exit, Error> {
+    let session = Session::new(registry, cli.store, cli.json)?;
+    let work = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK).build();
+        let runtime = runtime.map_err(no_thread)?;
+        let outcome = runtime.block_on(dispatch(&session, cli.command));
+        // An op's blocking work that was given up on must not hold the process.
+        runtime.shutdown_background();
+        outcome.map_err(|error| session.localize(error))
+    };
+    let thread = std::thread::Builder::new().stack_size(STACK).spawn(work).map_err(no_thread)?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
+    match command {
+        Command::Check { files } => check::check(session, &files),
+        Command::Run { new, drive } => launch::run(session, new, drive).await,
+        Command::Start { new } => launch::start(session, new).await,
+        Command::Resume { run, limits, drive } => launch::resume(session, &run.run, &limits, drive).await,
+        Command::Rerun(rerun) => launch::rerun(session, rerun).await,
+        Command::Status { run } => inspect::status(session, &run.run).await,
+        Command::List(list) => inspect::list(session, list).await,
+        Command::Events { run, follow } => inspect::events(session, &run.run, follow).await,
+        Command::Answer { entry, value } => requests::answer(session, entry, value).await,
+        Command::Approve { entry } => requests::approve(session, entry).await,
+        Command::Deny { entry, reason } => requests::deny(session, entry, reason).await,
+        Command::Resolve { entry, outcome, value } => requests::resolve(session, entry, outcome, value).await,
+        Command::Send(send) => requests::send(session, send).await,
+        Command::Cancel { run, step } => requests::cancel(session, &run.run, step).await,
+        Command::Pause { run, grace } => requests::pause(session, &run.run, grace).await,
+    }
+}
+
+/// Runs `work` on a thread of its own, where it may block on a slow reader or a terminal without stalling a run.
+fn aside<T: Send + 'static, F: Future<Output = Result<T, Error>>>(
+    work: impl FnOnce() -> F + Send + 'static,
+) -> impl Future<Output = Result<T, Error>> {
+    let runtime = tokio::runtime::Handle::current();
+    let task = tokio::task::spawn_blocking(move || runtime.block_on(work()));
+    async { task.await.unwrap_or_else(|error| Err(Error::new(Code::Internal, format!("printing stopped: {error}")))) }
+}
+
+fn no_thread(error: std::io::Error) -> Error {
+    Error::new(Code::Internal, format!("cannot start: {error}"))
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidRequest, message)
+}

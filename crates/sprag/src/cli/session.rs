@@ -1,0 +1,93 @@
+//! What every command starts from: the folder, the store, the ops, and how this program was called.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sprag_core::{Code, Error};
+use sprag_runtime::store::SqliteStore;
+use sprag_runtime::{Engine, Registry};
+
+use super::{invalid, text};
+
+#[derive(Clone)]
+pub struct Session {
+    pub registry: Arc<Registry>,
+    pub json: bool,
+    /// The current folder.
+    pub folder: PathBuf,
+    /// As `--store` gave it.
+    store: Option<PathBuf>,
+    program: String,
+}
+
+impl Session {
+    pub fn new(registry: Registry, store: Option<PathBuf>, json: bool) -> Result<Self, Error> {
+        let folder = std::env::current_dir().map_err(|why| invalid(format!("cannot use the current folder: {why}")))?;
+        let called = std::env::args_os().next().map(PathBuf::from);
+        let program = called.as_deref().and_then(Path::file_name).and_then(|name| name.to_str()).unwrap_or("sprag");
+        Ok(Self { registry: Arc::new(registry), json, folder, store, program: text::quote(program) })
+    }
+
+    fn store_folder(&self) -> Result<PathBuf, Error> {
+        let variable = || std::env::var_os("SPRAG_STORE").filter(|value| !value.is_empty()).map(PathBuf::from);
+        let Some(given) = self.store.clone().or_else(variable) else {
+            let nearest = self.folder.ancestors().map(|folder| folder.join(".sprag")).find(|store| store.exists());
+            return Ok(nearest.unwrap_or_else(|| self.folder.join(".sprag")));
+        };
+        // A URL may hold a password, so it is not repeated.
+        match given.to_str().and_then(|text| text.split_once("://")) {
+            Some(("postgres" | "postgresql", _)) => {
+                Err(invalid("the PostgreSQL store is not built yet").hint("give a folder as the store"))
+            }
+            Some(_) => Err(invalid("the store is a folder, not a URL")),
+            None => Ok(self.folder.join(given)),
+        }
+    }
+
+    /// Opens the store, and first makes it if there is none.
+    pub fn create(&self) -> Result<Engine, Error> {
+        Engine::new(Arc::new(SqliteStore::open(&self.store_folder()?)?), self.registry.clone())
+    }
+
+    /// Opens the store if there is one, and makes nothing.
+    pub fn existing(&self) -> Result<Option<Engine>, Error> {
+        let store = SqliteStore::open_existing(&self.store_folder()?)?;
+        store.map(|store| Engine::new(Arc::new(store), self.registry.clone())).transpose()
+    }
+
+    /// The store, and the whole id of the run that `prefix` names in it.
+    pub async fn find(&self, prefix: &str) -> Result<(Engine, String), Error> {
+        let Some(engine) = self.existing()? else {
+            let message =
+                format!("there is no run `{prefix}`: there is no store at {}", self.store_folder()?.display());
+            return Err(Error::new(Code::UnknownRun, message)
+                .hint("go to the folder that the run was started from, or name its store with `--store`"));
+        };
+        let run = engine.find(prefix).await?;
+        Ok((engine, run))
+    }
+
+    /// A command of this program for the same store, ready to paste into a shell.
+    pub fn command(&self, words: &[&str]) -> String {
+        let words: Vec<String> = words.iter().map(|word| text::quote(word)).collect();
+        self.complete(&words.join(" "))
+    }
+
+    fn complete(&self, words: &str) -> String {
+        match &self.store {
+            Some(store) => format!("{} {words} --store {}", self.program, text::quote(&store.display().to_string())),
+            None => format!("{} {words}", self.program),
+        }
+    }
+
+    /// Makes the commands in the error's hint name this program and its store.
+    pub fn localize(&self, mut error: Error) -> Error {
+        let localize = |(at, piece): (usize, &str)| match piece.strip_prefix("sprag ") {
+            Some(words) if at % 2 == 1 => self.complete(words),
+            _ => piece.to_owned(),
+        };
+        error.hint =
+            error.hint.map(|hint| hint.split('`').enumerate().map(localize).collect::<Vec<_>>().join("`").into());
+        error
+    }
+}

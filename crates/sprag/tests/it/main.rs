@@ -1,0 +1,7 @@
+mod files;
+mod http;
+mod mock_model;
+mod models;
+mod processes;
+mod project;
+mod rows;
