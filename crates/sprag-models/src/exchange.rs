@@ -4,14 +4,14 @@ use std::error::Error as _;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Client, Response, redirect};
 use sprag_core::{Usage, format_duration};
 use sprag_runtime::Context;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::model::Model;
-use crate::wire::{Class, Decoder, Encoded, Reply, Request, WireError};
+use crate::wire::{Class, Decoder, Reply, Request, WireError};
 use crate::{meter, retry};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,23 +56,25 @@ pub struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     /// Sends the request, and returns when the reply begins or cannot.
     pub async fn start(model: &'a Model, request: &Request, context: &'a Context) -> Self {
-        let decoder = model.adapter.decoder();
+        let decoder = model.adapter.decoder(&model.target);
         let mut exchange = Self { model, context, decoder, unreported: None, response: None, outcome: None };
-        match exchange.send(model.adapter.encode(&model.target, request)).await {
+        match exchange.send(request).await {
             Ok(response) => exchange.response = Some(response),
             Err(error) => exchange.outcome = Some(Err(error)),
         }
         exchange
     }
 
-    async fn send(&mut self, encoded: Encoded) -> Result<Response, WireError> {
+    async fn send(&mut self, request: &Request) -> Result<Response, WireError> {
         let unsendable = |why: String| {
             WireError::new(Class::Permanent, format!("the request cannot be made: {why}"), "check the model's settings")
         };
         let client = CLIENT.as_ref().map_err(|error| unsendable(causes(error)))?;
-        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        if let Some((name, credential)) = encoded.credential {
-            let mut value = HeaderValue::try_from(credential).map_err(|error| unsendable(error.to_string()))?;
+        let encoded = self.model.adapter.encode(&self.model.target, request).map_err(|why| unsendable(why.message))?;
+        let credential = self.model.key.as_ref().map(|key| encoded.credential.header(key));
+        let mut headers = HeaderMap::new();
+        for (name, value) in encoded.headers.into_iter().chain(credential) {
+            let mut value = HeaderValue::try_from(value).map_err(|error| unsendable(error.to_string()))?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }
@@ -93,7 +95,9 @@ impl<'a> Exchange<'a> {
         self.unreported = None;
         let status = response.status().as_u16();
         let retry_after = retry::retry_after(response.headers(), jiff::Timestamp::now());
-        Err(WireError { retry_after, ..self.model.adapter.rejection(status, &rest_of(response).await) })
+        let headers = response.headers().clone();
+        let error = self.model.adapter.rejection(status, &headers, &rest_of(response).await);
+        Err(WireError { retry_after: retry_after.or(error.retry_after), ..error })
     }
 
     /// Waits for more of the answer. Only time spent in here is idle time, so a slow consumer causes no stall.

@@ -12,7 +12,7 @@ mod model;
 mod output;
 mod retry;
 mod sentences;
-mod wire;
+pub mod wire;
 
 use sprag_runtime::Registry;
 

@@ -24,7 +24,7 @@ impl Price {
 /// The usage of a request of `sent` bytes for which the model generated `generated`. The sizes stand in for counts
 /// that are unknown, and only in what is charged against limits.
 pub fn usage(tokens: Tokens, sent: usize, generated: usize, price: Option<Price>) -> Usage {
-    let Tokens { input, output, cached } = tokens;
+    let Tokens { input, output, cached, .. } = tokens;
     let estimate = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
     let (charged_input, charged_output) = (input.unwrap_or(estimate(sent)), output.unwrap_or(estimate(generated)));
     let charged_cost = price.map(|price| price.of(charged_input, charged_output, cached));

@@ -116,7 +116,7 @@ impl<'a> Call<'a> {
         let mut request = Request {
             messages: self.arguments.messages.clone(),
             sampling: self.arguments.sampling.clone(),
-            schema: None,
+            ..Request::default()
         };
         let Some(output) = &self.output else { return request };
         match (self.model.schema_mode, request.messages.first_mut()) {
@@ -159,7 +159,7 @@ impl<'a> Call<'a> {
         let Memo { failures, .. } = self.memo;
         let code = if failed.class == Class::Refused { Code::ModelRefused } else { Code::ModelFailed };
         let mut error = self.error(code, &failed.message).hint(failed.hint);
-        if failed.class == Class::Transient && failures < self.model.retry.attempts {
+        if failed.class.is_transient() && failures < self.model.retry.attempts {
             let after = failed.retry_after.unwrap_or_else(|| self.model.retry.backoff(failures));
             return self.again(after, error);
         }

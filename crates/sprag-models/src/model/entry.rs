@@ -163,8 +163,8 @@ mod tests {
         let mut resources = Resources::default();
         resources.insert("models", "m", from_json(&format!(r#"{{"api": "openai", "model": "x" {keys}}}"#)).unwrap());
         let lookup = |name: &str| environment.iter().find(|(set, _)| *set == name).map(|(_, value)| value.to_string());
-        let target = Entry::find(name, &resources).unwrap().open_with(&lookup).unwrap().target;
-        (target.base_url.into(), target.key, target.model)
+        let Model { target, key, .. } = Entry::find(name, &resources).unwrap().open_with(&lookup).unwrap();
+        (target.base_url.into(), key, target.model)
     }
 
     #[test]

@@ -30,6 +30,7 @@ pub struct Model {
     pub name: String,
     pub adapter: Box<dyn Adapter>,
     pub target: Target,
+    pub key: Option<String>,
     pub schema_mode: SchemaMode,
     pub retry: Retry,
     pub idle_timeout: Duration,

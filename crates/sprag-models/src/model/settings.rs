@@ -12,7 +12,7 @@ use super::entry::variables;
 use super::{Model, SchemaMode};
 use crate::meter::Price;
 use crate::retry::Retry;
-use crate::wire::{LimitField, OpenAi, Target};
+use crate::wire::{self, Dialect, LimitField, Target};
 
 const ATTEMPTS: u32 = 3;
 const DELAY: Duration = Duration::from_secs(1);
@@ -79,17 +79,19 @@ impl<'a> Reader<'a> {
         });
         let (retry, price) = (self.retry(), self.price());
 
-        let target = Target { base_url: base_url?, key: key.filter(|key| !key.is_empty()), model: model?, stream };
+        let target = Target { base_url: base_url?, model: model?, stream };
+        let key = key.filter(|key| !key.is_empty());
         let place = self.entry.get("base_url")?.to_text().into_owned();
         let mut hidden = std::mem::take(&mut self.hidden);
-        hidden.extend(target.key.clone().map(|key| (key, "[key]".to_owned())));
+        hidden.extend(key.clone().map(|key| (key, "[key]".to_owned())));
         // A certificate's error names the host by itself.
         let host = target.base_url.host_str().filter(|host| !place.contains(host));
         hidden.extend(host.map(|host| (host.to_owned(), "[host]".to_owned())));
         Some(Model {
             name: name.to_owned(),
-            adapter: Box::new(OpenAi { limit_field }),
+            adapter: wire::adapter("openai", Dialect { limit_field, api_version: None })?,
             target,
+            key,
             schema_mode: schema_mode.unwrap_or(SchemaMode::Native),
             retry,
             idle_timeout: idle_timeout.unwrap_or(IDLE_TIMEOUT),

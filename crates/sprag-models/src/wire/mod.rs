@@ -1,27 +1,67 @@
 //! The providers' protocols, without I/O: a request becomes bytes, and bytes become a reply or an error.
+//!
+//! Get an [`Adapter`] from [`adapter`]. When a workflow is checked, ask it `check`. For each request, ask
+//! `holds_schema`, then `encode`, add the credential and send. Feed a 2xx body to its `decoder`, and give any other to
+//! `rejection`.
 
+mod body;
 mod frames;
 mod openai;
+mod reply;
+mod request;
+pub mod sigv4;
+mod support;
 
-use std::time::Duration;
+pub use openai::LimitField;
+pub use reply::{Class, Finish, Reply, Tokens, WireError};
+pub use request::{Credential, Effort, Encoded, Request, Sampling, Target, Thinking, Tool, ToolChoice};
+use reqwest::header::HeaderMap;
+use serde_json::Value as Json;
+pub use support::{Feature, Unsupported};
 
-pub use openai::{LimitField, OpenAi};
-use reqwest::Url;
-
-use crate::message::Message;
-
-/// How much text and reasoning one reply may hold.
+/// How much text, reasoning and arguments one reply may hold.
 const MAX_REPLY: usize = 16 << 20;
 
-/// One protocol, with the choices that its servers differ in.
-pub trait Adapter: Send + Sync {
-    fn encode(&self, target: &Target, request: &Request) -> Encoded;
+/// The choices in which the servers of one protocol differ.
+#[derive(Clone, Default)]
+pub struct Dialect {
+    /// Read by `openai` and `azure`. `None` goes by the host.
+    pub limit_field: Option<LimitField>,
+    /// Read by `azure`, where it selects the dated API and makes the model's name a deployment's.
+    pub api_version: Option<String>,
+}
 
-    /// A decoder for the body of a successful response, streamed or not.
-    fn decoder(&self) -> Box<dyn Decoder>;
+/// The adapter for an entry's `api`, if there is one.
+pub fn adapter(api: &str, dialect: Dialect) -> Option<Box<dyn Adapter>> {
+    Some(match api {
+        "openai" => Box::new(openai::OpenAi { limit_field: dialect.limit_field }),
+        _ => return None,
+    })
+}
+
+/// One protocol.
+pub trait Adapter: Send + Sync {
+    /// Its name in an entry.
+    fn api(&self) -> &'static str;
+
+    /// For a setting whose value is not known yet. [`Feature::refusal`] words a no.
+    fn supports(&self, feature: Feature) -> bool;
+
+    /// Whether the provider takes `schema` as `Request::schema`, beside the rest of `request`. If not, it belongs in
+    /// the prompt. The provider may enforce only part of it, so the reply is validated either way.
+    fn holds_schema(&self, schema: &Json, request: &Request) -> bool;
+
+    /// Finds what `encode` would refuse, with no target. What is not known yet, the messages too, may be left out.
+    fn check(&self, request: &Request) -> Result<(), Unsupported>;
+
+    /// Refuses what `check` does, and a conversation in which calls and results do not pair up.
+    fn encode(&self, target: &Target, request: &Request) -> Result<Encoded, Unsupported>;
+
+    /// A decoder for the body of a successful response from `target`, streamed or not.
+    fn decoder(&self, target: &Target) -> Box<dyn Decoder>;
 
     /// What a response with a status outside 2xx means.
-    fn rejection(&self, status: u16, body: &[u8]) -> WireError;
+    fn rejection(&self, status: u16, headers: &HeaderMap, body: &[u8]) -> WireError;
 }
 
 /// Reads one reply. How its bytes are split among calls makes no difference.
@@ -40,100 +80,4 @@ pub trait Decoder: Send {
 
     /// What the provider has counted so far, also for a reply that failed.
     fn tokens(&self) -> Tokens;
-}
-
-/// Where a request goes. It holds expanded variables, so it is never printed.
-pub struct Target {
-    pub base_url: Url,
-    pub key: Option<String>,
-    pub model: String,
-    pub stream: bool,
-}
-
-#[derive(Debug, Default)]
-pub struct Request {
-    pub messages: Vec<Message>,
-    pub sampling: Sampling,
-    /// The JSON Schema that the provider should hold the reply to.
-    pub schema: Option<serde_json::Value>,
-}
-
-/// What is not set is not sent.
-#[derive(Clone, Debug, Default)]
-pub struct Sampling {
-    pub temperature: Option<f64>,
-    pub top_p: Option<f64>,
-    pub max_tokens: Option<u64>,
-    pub stop: Option<Vec<String>>,
-    pub seed: Option<i64>,
-}
-
-/// A POST of JSON.
-pub struct Encoded {
-    pub url: Url,
-    /// The header that carries the key.
-    pub credential: Option<(&'static str, String)>,
-    pub body: String,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Reply {
-    pub message: Message,
-    pub finish: Finish,
-}
-
-/// Why a model stopped. There is no variant for a reason that is unknown: that is an error.
-#[derive(Debug, PartialEq)]
-pub enum Finish {
-    Stop,
-    Length,
-    /// The model or a filter refused, in these words.
-    Refused(String),
-    ToolCalls,
-}
-
-/// The provider's counts. `input` includes `cached`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tokens {
-    pub input: Option<u64>,
-    pub output: Option<u64>,
-    pub cached: Option<u64>,
-}
-
-/// Why a request gave no reply.
-#[derive(Debug, PartialEq)]
-pub struct WireError {
-    pub class: Class,
-    /// It may quote the server at any length, keys and all. `Model::error` makes it fit to record.
-    pub message: String,
-    pub hint: &'static str,
-    pub retry_after: Option<Duration>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    /// The same request may work later.
-    Transient,
-    Permanent,
-    /// A filter turned the request down.
-    Refused,
-}
-
-impl WireError {
-    pub fn new(class: Class, message: impl Into<String>, hint: &'static str) -> Self {
-        Self { class, message: message.into(), hint, retry_after: None }
-    }
-
-    pub fn transient(message: impl Into<String>) -> Self {
-        Self::new(Class::Transient, message, "try again later, or give the model more `retry` attempts")
-    }
-
-    fn unreadable(message: String) -> Self {
-        Self::new(Class::Transient, message, "check that `base_url` leads to a server that speaks this `api`")
-    }
-
-    fn too_large() -> Self {
-        let message = format!("the reply is larger than the limit of {} MB", MAX_REPLY >> 20);
-        Self::new(Class::Permanent, message, "set `max_tokens`, or ask for less at a time")
-    }
 }

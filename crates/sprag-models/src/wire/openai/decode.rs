@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::errors;
-use crate::message::{Message, Part, Role};
+use crate::message::{Message, Part, Reasoning, Role};
 use crate::wire::frames::{Frame, Frames};
 use crate::wire::{Decoder, Finish, MAX_REPLY, Reply, Tokens, WireError};
 
@@ -42,6 +42,7 @@ struct Delta {
 
 #[derive(Default)]
 pub struct ChatDecoder {
+    origin: String,
     frames: Frames,
     text: String,
     reasoning: String,
@@ -91,7 +92,8 @@ impl Decoder for ChatDecoder {
                 return Err(WireError::transient(format!("the reply has the unknown stop reason `{other}`")));
             }
         };
-        let reasoning = filled(Some(take(&mut self.reasoning))).map(|text| Part::Reasoning { api: "openai", text });
+        let reasoning = filled(Some(take(&mut self.reasoning)))
+            .map(|text| Part::Reasoning(Reasoning { origin: take(&mut self.origin), text, opaque: Json::Null }));
         let parts = reasoning.into_iter().chain([Part::Text(take(&mut self.text))]).collect();
         Ok(Reply { message: Message { role: Role::Assistant, parts }, finish })
     }
@@ -106,6 +108,10 @@ impl Decoder for ChatDecoder {
 }
 
 impl ChatDecoder {
+    pub fn new(origin: String) -> Self {
+        Self { origin, ..Self::default() }
+    }
+
     fn frame(&mut self, frame: &Frame, text: &mut Vec<String>) -> Result<(), WireError> {
         match (frame.event.as_slice(), frame.data.trim_ascii()) {
             (b"error", data) => return Err(errors::read(None, data)),
@@ -184,7 +190,12 @@ impl ChatDecoder {
         let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
         // No request is free: a server that does not count fills in zeros.
         if input.unwrap_or(0) > 0 || output.unwrap_or(0) > 0 {
-            self.tokens = Tokens { input, output, cached: cached.or(usage["prompt_cache_hit_tokens"].as_u64()) };
+            self.tokens = Tokens {
+                input,
+                output,
+                cached: cached.or(usage["prompt_cache_hit_tokens"].as_u64()),
+                cache_written: None,
+            };
         }
     }
 }

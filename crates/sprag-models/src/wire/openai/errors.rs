@@ -42,7 +42,8 @@ pub fn read(status: Option<u16>, body: &[u8]) -> WireError {
     let hint = match status {
         None | Some(408 | 429 | 500..) => return WireError::transient(message),
         Some(300..=399) => "redirects are not followed, since they could take the key elsewhere: correct `base_url`",
-        Some(401 | 403) => "check the model's key",
+        Some(401) => return WireError::new(Class::Unauthorized, message, "check the model's key"),
+        Some(403) => "check the model's key",
         Some(404 | 405) => "check the model's name, and `base_url`, which usually ends in /v1",
         _ if said.contains("response_format") || said.contains("json_schema") => {
             "for a server that cannot take this schema, set `structured_output: prompt` on the model"

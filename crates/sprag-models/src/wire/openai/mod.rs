@@ -7,10 +7,14 @@ mod strict;
 mod tests;
 
 use reqwest::Url;
+use reqwest::header::HeaderMap;
 use serde_json::{Value as Json, json};
 
-use super::{Adapter, Decoder, Encoded, Request, Sampling, Target, WireError};
+use super::body::{merge_options, object};
+use super::{Adapter, Credential, Decoder, Encoded, Feature, Request, Sampling, Target, Unsupported, WireError};
 use crate::message::{Message, Role};
+
+const RESERVED: [&str; 5] = ["model", "messages", "stream", "n", "tools"];
 
 #[derive(Default)]
 pub struct OpenAi {
@@ -44,7 +48,30 @@ impl LimitField {
 }
 
 impl Adapter for OpenAi {
-    fn encode(&self, target: &Target, request: &Request) -> Encoded {
+    fn api(&self) -> &'static str {
+        "openai"
+    }
+
+    fn supports(&self, feature: Feature) -> bool {
+        matches!(feature, Feature::Stop | Feature::Seed)
+    }
+
+    fn holds_schema(&self, _: &Json, _: &Request) -> bool {
+        true
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Unsupported> {
+        if let Some(feature) = Feature::used_by(request).find(|feature| !self.supports(*feature)) {
+            return Err(feature.refusal(self.api()));
+        }
+        if !request.tools.is_empty() || request.thinking.is_some() {
+            return Err(Unsupported::new("tools", "`api: openai` takes no tools and no `reasoning`"));
+        }
+        merge_options(&mut json!({}), &request.options, &RESERVED)
+    }
+
+    fn encode(&self, target: &Target, request: &Request) -> Result<Encoded, Unsupported> {
+        self.check(request)?;
         let Sampling { temperature, top_p, max_tokens, stop, seed } = &request.sampling;
         let limit_field = self.limit_field.unwrap_or_else(|| LimitField::usual_at(&target.base_url));
         let fields = [
@@ -59,18 +86,17 @@ impl Adapter for OpenAi {
             ("seed", seed.map(Json::from)),
             ("response_format", request.schema.as_ref().map(response_format)),
         ];
-        let body: Json = fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        let mut url = target.base_url.clone();
-        url.set_path(&format!("{}/chat/completions", target.base_url.path().trim_end_matches('/')));
-        let credential = target.key.as_ref().map(|key| ("authorization", format!("Bearer {key}")));
-        Encoded { url, credential, body: body.to_string() }
+        let mut body = object(fields);
+        merge_options(&mut body, &request.options, &RESERVED)?;
+        let (url, headers) = (target.url("/chat/completions"), vec![("content-type", "application/json".into())]);
+        Ok(Encoded { url, headers, credential: Credential::Bearer, body: body.to_string() })
     }
 
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<decode::ChatDecoder>::default()
+    fn decoder(&self, target: &Target) -> Box<dyn Decoder> {
+        Box::new(decode::ChatDecoder::new(target.origin(self.api())))
     }
 
-    fn rejection(&self, status: u16, body: &[u8]) -> WireError {
+    fn rejection(&self, status: u16, _: &HeaderMap, body: &[u8]) -> WireError {
         errors::read(Some(status), body)
     }
 }

@@ -5,7 +5,7 @@ use sprag_core::Type;
 use sprag_core::value::from_json;
 
 use super::{OpenAi, strict};
-use crate::message::{Message, Part, Role};
+use crate::message::{Message, Part, Reasoning, Role};
 use crate::output::Output;
 use crate::wire::{Adapter, Class, Finish, Reply, Request, Sampling, Target, Tokens, WireError};
 
@@ -20,11 +20,15 @@ struct Decoded {
 }
 
 fn decode<'a>(reads: impl IntoIterator<Item = &'a [u8]>) -> Decoded {
-    let mut decoder = OpenAi::default().decoder();
+    let mut decoder = OpenAi::default().decoder(&target("http://localhost"));
     let mut pieces = Vec::new();
     let fed = reads.into_iter().try_for_each(|bytes| decoder.feed(bytes, &mut pieces));
     let outcome = fed.and_then(|()| decoder.finish(&mut pieces));
     Decoded { pieces, outcome, tokens: decoder.tokens(), generated: decoder.generated() }
+}
+
+fn target(base_url: &str) -> Target {
+    Target { base_url: base_url.parse().unwrap(), model: "m".into(), stream: false }
 }
 
 fn whole(body: &str) -> Decoded {
@@ -100,7 +104,7 @@ fn a_reply_is_the_same_at_every_byte_split() {
         let reply = expected.outcome.as_ref().unwrap();
         assert_eq!((reply.message.text(), &reply.finish), (text.clone(), &Finish::Stop));
         assert_eq!(expected.pieces.concat(), text);
-        assert_eq!(expected.tokens, Tokens { input: Some(7), output: Some(3), cached: Some(2) });
+        assert_eq!(expected.tokens, Tokens { input: Some(7), output: Some(3), cached: Some(2), cache_written: None });
         assert_eq!(decode(body.chunks(1)), expected);
         for split in 0..body.len() {
             assert_eq!(decode([&body[..split], &body[split..]]), expected);
@@ -193,7 +197,14 @@ fn reasoning_is_progress_and_is_kept_apart_from_the_answer() {
     assert!(whole(&delta(json!({"reasoning_details": [{"data": "opaque"}]}))).generated > 0);
     let decoded = whole(&(delta(json!({"reasoning": "hm", "reasoning_content": "hm"})) + &say("a") + &stop("stop")));
     assert_eq!((decoded.generated, decoded.pieces), (3, vec!["a".to_owned()]));
-    let parts = [Part::Reasoning { api: "openai", text: "hm".into() }, Part::Text("a".into())];
+    let parts = [
+        Part::Reasoning(Reasoning {
+            origin: target("http://localhost").origin("openai"),
+            text: "hm".into(),
+            opaque: Json::Null,
+        }),
+        Part::Text("a".into()),
+    ];
     assert_eq!(decoded.outcome.unwrap().message.parts, parts);
 }
 
@@ -220,11 +231,15 @@ fn an_endless_reply_or_line_is_refused() {
 fn only_passing_trouble_is_worth_another_try() {
     let class = |status: u16, code: &str| {
         OpenAi::default()
-            .rejection(status, json!({"error": {"message": "m", "code": code}}).to_string().as_bytes())
+            .rejection(
+                status,
+                &Default::default(),
+                json!({"error": {"message": "m", "code": code}}).to_string().as_bytes(),
+            )
             .class
     };
     assert_eq!([408, 429, 500, 529].map(|status| class(status, "x")), [Class::Transient; 4]);
-    assert_eq!([307, 400, 401, 402, 404].map(|status| class(status, "x")), [Class::Permanent; 5]);
+    assert_eq!([307, 400, 402, 404].map(|status| class(status, "x")), [Class::Permanent; 4]);
     assert_eq!(class(429, "insufficient_quota"), Class::Permanent);
     assert_eq!(class(400, "content_filter"), Class::Refused);
     let inside = whole(&data(json!({"error": {"type": "insufficient_quota"}})));
@@ -238,10 +253,9 @@ fn the_token_limit_goes_under_the_name_that_the_host_reads() {
         ("https://eu.api.openai.com/v1/", "https://eu.api.openai.com/v1/chat/completions", "max_completion_tokens"),
         ("http://localhost:8000?v=1", "http://localhost:8000/chat/completions?v=1", "max_tokens"),
     ] {
-        let target = Target { base_url: base_url.parse().unwrap(), key: None, model: "m".into(), stream: false };
         let sampling = Sampling { max_tokens: Some(9), ..Sampling::default() };
-        let request = Request { messages: vec![Message::new(Role::User, "Hi")], sampling, schema: None };
-        let encoded = OpenAi::default().encode(&target, &request);
+        let request = Request { messages: vec![Message::new(Role::User, "Hi")], sampling, ..Request::default() };
+        let encoded = OpenAi::default().encode(&target(base_url), &request).unwrap();
         let expected =
             json!({"model": "m", "messages": [{"role": "user", "content": "Hi"}], "stream": false, field: 9});
         assert_eq!((encoded.url.as_str(), serde_json::from_str(&encoded.body).unwrap()), (url, expected));
