@@ -143,7 +143,11 @@ impl Compiler<'_> {
             None if parts.is_top => (Some(Expr::Literal(Map::new().into())), Type::record([])),
             None => (None, last),
         };
-        block.test = parts.test.map(|node| self.condition(node).expr);
+        let is_verify = parts.aside.is_some();
+        block.test = parts.test.map(|node| match node.as_scalar() {
+            Some(null @ crate::Value::Null) if is_verify => Expr::Literal(null.clone()),
+            _ => self.condition(node).expr,
+        });
         let by_default = block.main.checked_sub(1).filter(|_| result.is_none());
         block.result_reads = std::mem::take(&mut self.frame().uses).reads.into_keys().chain(by_default).collect();
         order.mark_read(block.result_reads.iter().copied());
@@ -164,7 +168,7 @@ impl Compiler<'_> {
 
     fn state_key(&mut self, entry: &Entry, is_top: bool) -> StateKey {
         let node = &entry.value;
-        self.check_spelling(&entry.key, entry.key_span);
+
         if self.find_state(&entry.key).is_some() {
             self.diagnostics.error(entry.key_span, format!("`state` has the key `{}` already", entry.key));
         }

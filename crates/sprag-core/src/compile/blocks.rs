@@ -21,19 +21,20 @@ impl Compiler<'_> {
 
     pub(super) fn switch(&mut self, node: &Node) -> (Kind, Shape) {
         let nodes = self.alternatives(node, "a list of cases");
-        let (mut cases, mut shapes, mut ruled_out) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut cases, mut shapes, known) = (Vec::new(), Vec::new(), self.unit.facts.len());
         for (at, case) in nodes.iter().enumerate() {
             let parts = self.parts(case, &["when"]);
-            let when = case.get("when").map(|when| self.given(&ruled_out, |compiler| compiler.condition(when)));
+            let when = case.get("when").map(|when| self.condition(when));
             if when.is_none() && at + 1 < nodes.len() {
                 self.diagnostics.error(case.span, "only the last case may leave out `when`");
             }
-            let facts = [&ruled_out[..], when.as_ref().map_or(&[], |when| &when.if_true)].concat();
-            let (block, shape) = self.given(&facts, |compiler| compiler.block(parts));
-            ruled_out.extend(when.iter().flat_map(|when| when.if_false.clone()));
+            let facts = when.as_ref().map_or(&[][..], |when| &when.if_true);
+            let (block, shape) = self.given(facts, |compiler| compiler.block(parts));
+            self.unit.facts.extend(when.iter().flat_map(|when| when.if_false.clone()));
             cases.push((when.map(|when| when.expr), block));
             shapes.push(shape);
         }
+        self.unit.facts.truncate(known);
         let items = shapes.iter().filter_map(|shape| shape.items.clone()).reduce(|all, next| either(&all, &next));
         let value = shapes.into_iter().map(|shape| shape.value).reduce(|all, next| either(&all, &next));
         (Kind::Switch(cases), Shape { value: value.unwrap_or(Type::Any), items })
@@ -59,7 +60,7 @@ impl Compiler<'_> {
                         .diagnostics
                         .error(after.key_span, "the steps of a race start together, so none has `after`");
                 }
-                if block.steps.iter().any(|other| other.id == checked.step.id) {
+                if block.index.insert(checked.step.id.clone(), block.steps.len()).is_some() {
                     let at = node.descend(&["id".into()]).span;
                     compiler.diagnostics.error(at, format!("the name `{}` is in use already", checked.step.id));
                 }
@@ -93,6 +94,9 @@ impl Compiler<'_> {
             let message =
                 format!("{} is not kept in a thread when its workflow runs as a step", suggest::list([&*kept.name]));
             self.diagnostics.note(node.span, message);
+        }
+        if compiled.durability != crate::plan::Durability::Sync {
+            self.diagnostics.note(node.span, "a workflow that runs as a step has the run's `durability`, not its own");
         }
         self.unit.outside_references += 1;
         self.unit.unpriced.extend(compiled.unpriced);

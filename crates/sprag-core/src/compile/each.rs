@@ -121,9 +121,11 @@ impl Compiler<'_> {
         let buffer = node.get("buffer").and_then(|buffer| self.diagnostics.integer(buffer, 1..=MAX_BUFFER));
         let overlap = node.get("overlap").and_then(|overlap| self.diagnostics.choice(overlap, &OVERLAPS));
         let loses_items = node.entry("overlap").filter(|_| overlap.is_some_and(|overlap| overlap != Overlap::Queue));
-        for entry in node.entry("buffer").into_iter().chain(loses_items).filter(|_| node.get("in").is_some()) {
-            let message = format!("`{}` is for items that arrive over time, and a list is there at once", entry.key);
-            self.diagnostics.error(entry.key_span, message).hint("remove it, or read a stream with `from`");
+        if node.get("in").is_some() {
+            let hint = "remove it, or read a stream with `from`";
+            let why = |key| format!("`{key}` is for items that arrive over time, and a list is there at once");
+            node.entry("buffer").inspect(|entry| self.diagnostics.note(entry.key_span, why("buffer")).hint(hint));
+            loses_items.inspect(|entry| self.diagnostics.error(entry.key_span, why("overlap")).hint(hint));
         }
         if let Some(entry) = loses_items.filter(|_| collect == Collect::Values) {
             let message = "with this `overlap` some items have no value";

@@ -4,12 +4,18 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::scope::{Binding, Origin, either};
+use super::scope::{either, is_small};
 use super::{Compiler, key_or_value};
 use crate::fields::Field;
 use crate::source::{Node, NodeKind, Span};
-use crate::template::{Expr, Fact, Form, Key, Lowered, Need, Read, is_template, lower};
-use crate::{Type, Value, suggest};
+use crate::template::{Expr, Fact, Form, Lowered, Need, is_template, lower};
+use crate::{Type, Value};
+
+/// How deeply included files may include others.
+const MAX_INCLUDE_DEPTH: usize = 16;
+/// How many names the templates of a workflow may read. Those of a file count wherever it is included.
+const MAX_READS: usize = 2_000_000;
+const LIST_HINT: &str = "write its elements apart, as in `[git, status]`, or give exactly one `{{ … }}`";
 
 /// How the templates at one place are read.
 #[derive(Clone, Copy)]
@@ -29,11 +35,11 @@ pub(super) struct Condition {
 }
 
 /// Where the text of a template stands in its file.
-struct Place<'a> {
-    span: Span,
-    text: &'a str,
+pub(super) struct Place<'a> {
+    pub span: Span,
+    pub text: &'a str,
     /// How many bytes were put before the text to make it a template.
-    added: usize,
+    pub added: usize,
 }
 
 /// What one template and the files that it includes turn out to need.
@@ -41,6 +47,7 @@ struct Place<'a> {
 struct Gathered {
     needs: Vec<Need>,
     included: HashSet<String>,
+    depth: usize,
     /// The type of the last thing read.
     ty: Type,
 }
@@ -63,13 +70,23 @@ impl Compiler<'_> {
                 let element = types.into_iter().reduce(|all, next| either(&all, &next));
                 (Expr::list(elements), Type::list(element.unwrap_or(Type::Any)))
             }
+            NodeKind::Map(map) if map.iter().any(|entry| is_template(&entry.key)) => {
+                let entry = |entry: &crate::source::Entry| {
+                    let key = Node { kind: NodeKind::Scalar(Value::String(entry.key.clone())), span: entry.key_span };
+                    (self.expr(&key), self.typed(&entry.value, mode).0)
+                };
+                (Expr::Entries(map.iter().map(entry).collect()), Type::Object)
+            }
             NodeKind::Map(map) => {
                 let field = |entry: &crate::source::Entry| {
                     let (expr, ty) = self.typed(&entry.value, mode);
                     ((entry.key.clone(), expr), Field::required(&entry.key, ty))
                 };
                 let (fields, types): (Vec<_>, Vec<_>) = map.iter().map(field).unzip();
-                (Expr::object(fields), Type::Record(types.into()))
+                (
+                    Expr::object(fields),
+                    if node.get("$bytes").is_some() { Type::Any } else { Type::Record(types.into()) },
+                )
             }
         }
     }
@@ -78,11 +95,45 @@ impl Compiler<'_> {
     pub(super) fn expr_of(&mut self, node: &Node, wanted: &Type, mode: Mode) -> (Expr, Type) {
         let (expr, ty) = self.typed(node, mode);
         self.check_fit(node, &expr, wanted);
+        self.note_misfit(node, &expr, &ty, wanted);
         (expr, ty)
+    }
+
+    /// A note and no error, since the step may never run, or may handle its failure.
+    fn note_misfit(&mut self, node: &Node, expr: &Expr, found: &Type, wanted: &Type) {
+        let class = |ty: &Type| match ty.shape() {
+            Type::Any => None,
+            Type::Integer => Some(Type::Number.describe()),
+            other => Some(other.describe()),
+        };
+        if matches!(expr, Expr::Template(template) if !template.is_text())
+            && let (Some(found), Some(wanted)) = (class(found), class(wanted))
+            && found != wanted
+            && wanted != Type::String.describe()
+        {
+            self.diagnostics.note(node.span, format!("this gives {found}, and will fail where {wanted} is needed"));
+        }
     }
 
     fn check_fit(&mut self, node: &Node, expr: &Expr, wanted: &Type) {
         match (expr, wanted.shape()) {
+            (Expr::Literal(Value::String(_)), Type::List(_)) => {
+                self.diagnostics.error(node.span, "expected a list, found text").hint(LIST_HINT);
+            }
+            (Expr::Template(template), shape) if template.is_text() && !matches!(shape, Type::String | Type::Any) => {
+                let hint = match node.as_str() {
+                    Some(text) if text.starts_with("{{") && text.ends_with("}}\n") => {
+                        "the line break at its end makes it text: write `>-` or `|-`"
+                    }
+                    _ if matches!(shape, Type::List(_)) => LIST_HINT,
+                    _ => "only a string that is exactly one `{{ … }}` keeps the type of its value",
+                };
+                self.diagnostics.error(node.span, format!("expected {}, found text", wanted.describe())).hint(hint);
+            }
+            (Expr::List(given), Type::List(element)) => {
+                let nodes = node.as_list().into_iter().flatten();
+                nodes.zip(given).for_each(|(node, expr)| self.check_fit(node, expr, element));
+            }
             (Expr::Literal(value), _) => {
                 for problem in wanted.conform(value).err().into_iter().flatten() {
                     let span = key_or_value(node, &problem.path, problem.message == "is not declared");
@@ -103,8 +154,7 @@ impl Compiler<'_> {
             }
             (Expr::Template(_), _)
             | (_, Type::Any)
-            | (Expr::Object(_), Type::Object)
-            | (Expr::List(_), Type::List(_)) => {}
+            | (Expr::Object(_) | Expr::Entries(_), Type::Object | Type::Record(_) | Type::Bytes) => {}
             _ => drop(self.diagnostics.expect(node, wanted.describe(), None::<()>)),
         }
     }
@@ -125,7 +175,8 @@ impl Compiler<'_> {
         };
         let (source, added) =
             if text.starts_with("{{") { (text.to_owned(), 0) } else { (format!("{{{{ {text} }}}}"), 3) };
-        let (expr, _, lowered) = self.template(&source, &Place { span: node.span, text, added }, Mode::PLAIN);
+        let (expr, ty, lowered) = self.template(&source, &Place { span: node.span, text, added }, Mode::PLAIN);
+        self.note_misfit(node, &expr, &ty, &Type::Boolean);
         let Some(Lowered { form, if_true, if_false, .. }) = lowered else { return constant(true.into()) };
         if form != Form::Expression {
             let hint = "write the whole condition inside one `{{ … }}`, or without braces";
@@ -136,11 +187,21 @@ impl Compiler<'_> {
 
     fn template(&mut self, source: &str, place: &Place<'_>, mode: Mode) -> (Expr, Type, Option<Lowered>) {
         let failed = (Expr::Template(Arc::new(crate::template::Template::broken())), Type::Any, None);
+        if self.reads > MAX_READS {
+            return failed;
+        }
         let Some(lowered) = self.lowered(source, &self.unit.path.clone(), place, mode.form) else { return failed };
         let mut gathered = Gathered::default();
         self.gather(&lowered, place, mode, (&[], &[]), &mut gathered);
+        if self.reads > MAX_READS {
+            self.diagnostics
+                .error(place.span, format!("the templates of a workflow may read {MAX_READS} names at most"));
+        }
+        if !lowered.mistakes.is_empty() {
+            return failed;
+        }
         let ty = match lowered.form {
-            Form::Expression if lowered.path.is_some() => gathered.ty,
+            Form::Expression if lowered.path.is_some() && is_small(&gathered.ty) => gathered.ty,
             Form::Expression => Type::Any,
             Form::Text | Form::Url => Type::String,
         };
@@ -162,7 +223,10 @@ impl Compiler<'_> {
 
     /// The place in the file of a range of a template. Quotes, escapes and indentation shift it, so it is looked up
     /// by its text.
-    fn span_in(&self, place: &Place<'_>, range: &Range<usize>) -> Span {
+    pub(super) fn span_in(&self, place: &Place<'_>, range: &Range<usize>) -> Span {
+        if self.diagnostics.is_full() {
+            return place.span;
+        }
         let written = self.diagnostics.source(place.span.file).text.get(place.span.start..place.span.end);
         let find = || {
             let start = range.start.checked_sub(place.added)?;
@@ -182,13 +246,21 @@ impl Compiler<'_> {
         outer: (&[String], &[Fact]),
         into: &mut Gathered,
     ) {
-        for read in lowered.reads.iter().filter(|read| !outer.0.contains(&read.name)) {
-            into.ty = self.given(outer.1, |compiler| compiler.check_read(read, place, mode, &mut into.needs));
-        }
+        self.reads += lowered.reads.len() + lowered.includes.len();
+        self.given(outer.1, |compiler| {
+            for read in lowered.reads.iter().filter(|read| !outer.0.contains(&read.name)) {
+                into.ty = compiler.check_read(read, place, mode, &mut into.needs);
+            }
+        });
         for include in &lowered.includes {
             let named_at = self.span_in(place, &include.range);
             self.unit.outside_references += 1;
             if self.check_cycle(&include.path, named_at).is_none() || !into.included.insert(include.path.clone()) {
+                continue;
+            }
+            if into.depth == MAX_INCLUDE_DEPTH {
+                self.diagnostics
+                    .error(named_at, format!("includes are nested more than {MAX_INCLUDE_DEPTH} levels deep"));
                 continue;
             }
             let Some((file, lowered)) = self.include(&include.path, named_at) else { continue };
@@ -196,7 +268,9 @@ impl Compiler<'_> {
             let place = Place { span: Span { file, start: 0, end: text.len() }, text: &text, added: 0 };
             let (locals, facts) = ([outer.0, &include.locals].concat(), [outer.1, &include.facts].concat());
             self.open_files.push(include.path.clone());
-            self.nested(named_at, |compiler| compiler.gather(&lowered, &place, mode, (&locals, &facts), into));
+            into.depth += 1;
+            self.gather(&lowered, &place, mode, (&locals, &facts), into);
+            into.depth -= 1;
             self.open_files.pop();
         }
     }
@@ -209,136 +283,11 @@ impl Compiler<'_> {
             let text = self.diagnostics.source(file).text.clone();
             let place = Place { span: Span { file, start: 0, end: text.len() }, text: &text, added: 0 };
             let lowered = self.lowered(&text, path, &place, Form::Text)?;
-            let added = self.templates.add_file(path, &lowered);
+            let added = if lowered.mistakes.is_empty() { self.templates.add_file(path, &lowered) } else { Ok(()) };
             self.diagnostics.report(place.span, added).map(|()| (file, Arc::new(lowered)))
         });
         self.read.includes.insert(path.to_owned(), read.clone());
         read
-    }
-
-    fn check_read(&mut self, read: &Read, place: &Place<'_>, mode: Mode, needs: &mut Vec<Need>) -> Type {
-        let first_key = read.keys.first().and_then(|(key, range)| match key {
-            Key::Name(name) => Some((name.clone(), self.span_in(place, range))),
-            _ => None,
-        });
-        // Finding the exact place costs time, so it is done only for a message.
-        let at = |compiler: &Self| compiler.span_in(place, &read.range);
-        match (read.name.as_str(), self.find(&read.name)) {
-            ("state", _) => self.read_state(first_key, needs),
-            ("secrets", _) => self.read_secret(first_key, at(self), mode, needs),
-            (name, None) => self.unknown_name(name, at(self)),
-            (name, Some((depth, Binding { shape, origin }))) => {
-                let need =
-                    if let Origin::Args(tool) = &origin { Need::Args(tool.clone()) } else { Need::Name(name.into()) };
-                if let Origin::Step { index, when } = origin {
-                    self.unit.frames[depth].uses.reads.entry(index).or_insert(place.span);
-                    if !read.guarded && !when.is_empty() {
-                        self.check_ran(name, &when, &read.facts, at(self));
-                    }
-                }
-                self.unit.needs.push((depth, need.clone()));
-                if !needs.contains(&need) {
-                    needs.push(need);
-                }
-                return self.check_fields(read, shape.value, place);
-            }
-        }
-        Type::Any
-    }
-
-    fn read_state(&mut self, key: Option<(Arc<str>, Span)>, needs: &mut Vec<Need>) {
-        let mut keys = match key {
-            Some((key, at)) if self.find_state(&key).is_none() => return self.unknown_state(&key, at),
-            Some((key, _)) => vec![key],
-            None => self.state_keys(),
-        };
-        for key in &keys {
-            let Some((owner, _)) = self.find_state(key) else { continue };
-            self.unit.needs.push((owner, Need::State(vec![key.clone()])));
-            for frame in &mut self.unit.frames[owner..] {
-                frame.uses.state_read.insert(key.clone());
-            }
-        }
-        match needs.iter_mut().find(|need| matches!(need, Need::State(_))) {
-            Some(Need::State(known)) => {
-                keys.retain(|key| !known.contains(key));
-                known.extend(keys);
-            }
-            _ => needs.push(Need::State(keys)),
-        }
-    }
-
-    fn read_secret(&mut self, name: Option<(Arc<str>, Span)>, at: Span, mode: Mode, needs: &mut Vec<Need>) {
-        if !mode.secrets {
-            let hint = "a secret may stand in `env`, `headers`, `query` and `url` alone, so that it is never recorded";
-            return self.diagnostics.error(at, "`secrets` cannot be read here").hint(hint);
-        }
-        let Some((name, _)) = name else {
-            return self.diagnostics.error(at, "a secret is read by its literal name").hint("write `secrets.NAME`");
-        };
-        self.found.secrets.insert(name.clone());
-        self.unit.needs.push((0, Need::Secrets(vec![name.clone()])));
-        match needs.iter_mut().find(|need| matches!(need, Need::Secrets(_))) {
-            Some(Need::Secrets(known)) => known.push(name),
-            _ => needs.push(Need::Secrets(vec![name])),
-        }
-    }
-
-    /// Follows the keys of a read through what is known of its type.
-    fn check_fields(&mut self, read: &Read, mut ty: Type, place: &Place<'_>) -> Type {
-        let mut path = read.name.clone();
-        for (key, range) in &read.keys {
-            let (name, hint) = match (ty.shape(), key) {
-                (Type::List(element), Key::Index(_) | Key::Computed) => {
-                    (ty, path) = (Type::clone(element), path + "[…]");
-                    continue;
-                }
-                (Type::Record(fields), Key::Name(name)) => match fields.iter().find(|field| field.name == *name) {
-                    Some(field) => {
-                        (ty, path) = (field.ty.clone(), format!("{path}.{name}"));
-                        continue;
-                    }
-                    None => (name, suggest::hint(name, fields.iter().map(|field| &*field.name))),
-                },
-                (Type::List(_), Key::Name(name)) if &**name == "length" => (name, Some("write `… | length`".into())),
-                (Type::List(_), Key::Name(name)) => (
-                    name,
-                    Some(format!("it is a list: take one element with `[0]`, or use `| map(attribute='{name}')`")),
-                ),
-                (Type::String | Type::Integer | Type::Number | Type::Boolean, Key::Name(name)) => {
-                    (name, Some(format!("it is {}", ty.describe())))
-                }
-                _ => return Type::Any,
-            };
-            // Under a guard, a field that is absent is allowed. One that looks like a slip is still refused.
-            let is_slip = hint.as_ref().is_some_and(|hint| hint.starts_with("did you mean"));
-            let (span, message) = (self.span_in(place, range), format!("`{path}` has no field `{name}`"));
-            match read.guarded && !is_slip {
-                true => self.diagnostics.note(span, message).maybe_hint(hint),
-                false => self.diagnostics.error(span, message).maybe_hint(hint),
-            }
-            return Type::Any;
-        }
-        ty
-    }
-
-    /// Reports each `{{ name }}` of a name in scope in a script, where it would stay as it is.
-    pub(super) fn check_script(&mut self, node: &Node) {
-        let Some(text) = self.diagnostics.string(node) else { return };
-        for (at, _) in text.match_indices("{{") {
-            let inside = text[at + 2..].trim_start_matches(['-', '(', ' ', '\t', '\n']);
-            let name = inside.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or("");
-            // Go templates, as `docker --format` takes them, have an `index` of their own.
-            let is_go = name == "index" && inside[name.len()..].trim_start().starts_with(['.', '$', '(']);
-            if !is_go && (matches!(name, "state" | "secrets") || self.find(name).is_some()) {
-                let end = text[at..].find("}}").map_or(text.len(), |length| at + length + 2);
-                let span = self.span_in(&Place { span: node.span, text, added: 0 }, &(at..end));
-                let template = crate::value::shorten(&text[at..end], 60);
-                let hint =
-                    format!("pass the value through `env`: {{script: '… \"$VALUE\"', env: {{VALUE: \"{template}\"}}}}");
-                self.diagnostics.error(span, "a script is not a template").hint(hint);
-            }
-        }
     }
 }
 

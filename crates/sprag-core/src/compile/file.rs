@@ -61,6 +61,11 @@ impl Compiler<'_> {
         if errors == self.diagnostics.errors() && top.get("steps").is_none() && top.get("outputs").is_none() {
             self.diagnostics.error(top.span, "the workflow has no `steps`");
         }
+        if let Some(steps) = top.get("steps").filter(|steps| steps.as_list().is_some_and(<[Node]>::is_empty))
+            && top.get("outputs").or(top.get("finally")).is_none()
+        {
+            self.diagnostics.note(steps.span, "this workflow does nothing");
+        }
         self.unit.resources = Arc::new(self.resources(top));
         self.unit.inputs =
             top.get("inputs").map_or(Type::record([]), |inputs| self.declared(inputs, Type::declared_fields));

@@ -9,6 +9,7 @@ mod expr;
 mod file;
 mod op;
 mod order;
+mod reads;
 mod scope;
 mod settings;
 mod simple;
@@ -32,6 +33,8 @@ use crate::{Map, Type};
 const MAX_NESTING: usize = 64;
 /// How many files one workflow may use.
 const MAX_FILES: usize = 1_000;
+/// How large they may be together. A run keeps them all.
+const MAX_BYTES: usize = 64 << 20;
 
 /// Checks the workflow in the file `path`. There is a workflow unless there are errors; notes may come with it.
 pub fn compile(path: &str, files: &dyn Files, catalog: &Catalog) -> (Option<Workflow>, Diagnostics) {
@@ -45,6 +48,9 @@ pub fn compile(path: &str, files: &dyn Files, catalog: &Catalog) -> (Option<Work
         read: Read::default(),
         open_files: Vec::new(),
         nesting: 0,
+        is_too_deep: false,
+        reads: 0,
+        bytes: 0,
         unit: Unit::default(),
     };
     let unread = Span { file: compiler.diagnostics.add_source(&path, "".into()), start: 0, end: 0 };
@@ -82,6 +88,10 @@ struct Compiler<'a> {
     /// The workflow files and included files that are being checked, outermost first.
     open_files: Vec<String>,
     nesting: usize,
+    is_too_deep: bool,
+    /// How many names the templates so far read, and how long the files so far are.
+    reads: usize,
+    bytes: usize,
     unit: Unit,
 }
 
@@ -119,6 +129,8 @@ struct Unit {
     needs: Vec<(usize, Need)>,
     unpriced: Vec<String>,
     outside_references: usize,
+    /// The ids inside the blocks that are checked, each with that of its block.
+    inner_ids: Vec<(Arc<str>, Arc<str>)>,
 }
 
 /// What the checker knows of a step's value and items.
@@ -143,6 +155,13 @@ impl Compiler<'_> {
         }
         let text = self.files.read(path).map_err(|why| format!("cannot read `{path}`: {why}"));
         let text = self.diagnostics.report(named_at, text)?;
+        self.bytes += text.len();
+        if text.len() > source::MAX_FILE_SIZE || self.bytes > MAX_BYTES {
+            let (each, all) = (source::MAX_FILE_SIZE >> 20, MAX_BYTES >> 20);
+            let message = format!("`{path}` is too large: a file may have {each} MB, and all of a workflow's {all} MB");
+            self.diagnostics.error(named_at, message).hint("keep data in files that steps read");
+            return None;
+        }
         self.found.bundle.files.insert(path.to_owned(), text.clone());
         Some(self.diagnostics.add_source(path, text))
     }
@@ -168,7 +187,10 @@ impl Compiler<'_> {
     }
 
     fn too_deep(&mut self, at: Span) {
-        self.diagnostics.error(at, format!("blocks, tools and files are nested more than {MAX_NESTING} levels deep"));
+        if !std::mem::replace(&mut self.is_too_deep, true) {
+            self.diagnostics
+                .error(at, format!("blocks, tools and files are nested more than {MAX_NESTING} levels deep"));
+        }
     }
 
     /// Reads a declaration of types, and reports what is wrong with it at its place.

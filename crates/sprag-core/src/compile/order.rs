@@ -12,9 +12,9 @@ use crate::plan::{Kind, Links, Step};
 pub(super) struct Order {
     pub links: Vec<Links>,
     /// The steps that no step which keeps its place has waited for yet.
-    open: Vec<usize>,
+    open: BTreeSet<usize>,
     /// The steps that keep their place and that a read further down must wait for.
-    keepers: Vec<usize>,
+    keepers: BTreeSet<usize>,
     /// For each step, the producers that it consumes, and theirs.
     upstream: Vec<BTreeSet<usize>>,
     /// For each key of state, the steps whose updates no step that reads it has waited for yet.
@@ -31,7 +31,7 @@ impl Order {
         let upstream = self.upstream_of(uses);
         let is_free = after.is_some() || matches!(step.kind, Kind::Cancel(_));
         let by_place = match (is_free, step.keeps_place) {
-            (true, _) => Vec::new(),
+            (true, _) => BTreeSet::new(),
             (false, true) => self.open.clone(),
             (false, false) => self.keepers.clone(),
         };
@@ -57,12 +57,14 @@ impl Order {
         self.links.push(links);
 
         if step.keeps_place {
-            self.open.retain(|above| !ends.contains(above));
-            self.keepers.retain(|above| !ends.contains(above));
-            self.keepers.push(index);
+            for above in &ends {
+                self.open.remove(above);
+                self.keepers.remove(above);
+            }
+            self.keepers.insert(index);
         }
         if !matches!(step.kind, Kind::Receive { .. }) {
-            self.open.push(index);
+            self.open.insert(index);
         }
         self.add_state(index, uses, &ends);
         self.upstream.push(upstream);

@@ -13,7 +13,9 @@ use crate::template::Fact;
 use crate::{Type, suggest};
 
 /// These are in scope everywhere, or are words of the template language.
-const RESERVED: [&str; 8] = ["inputs", "state", "run", "secrets", "true", "false", "none", "not"];
+const RESERVED: [&str; 9] = ["inputs", "state", "run", "secrets", "true", "false", "none", "null", "not"];
+/// A shape with more parts than this is not followed from step to step, which keeps checking linear.
+const SHAPE_PARTS: usize = 500;
 
 /// The names of one block, or those that a step gives to its templates.
 #[derive(Default)]
@@ -81,10 +83,23 @@ pub(super) fn run_type(in_finally: bool) -> Type {
     Type::record(always.into_iter().chain(at_the_end.into_iter().filter(|_| in_finally)))
 }
 
+pub(super) fn is_small(ty: &Type) -> bool {
+    fn fits(ty: &Type, left: &mut usize) -> bool {
+        let Some(less) = left.checked_sub(1) else { return false };
+        *left = less;
+        match ty.shape() {
+            Type::List(element) => fits(element, left),
+            Type::Record(fields) => fields.iter().all(|field| fits(&field.ty, left)),
+            _ => true,
+        }
+    }
+    fits(ty, &mut { SHAPE_PARTS })
+}
+
 /// What is known of a value that has one type or the other.
 pub(super) fn either(one: &Type, other: &Type) -> Type {
     match (one.shape(), other.shape()) {
-        (Type::Record(ours), Type::Record(theirs)) => {
+        (Type::Record(ours), Type::Record(theirs)) if ours.len() + theirs.len() <= SHAPE_PARTS => {
             let merged = ours.iter().map(|field| match theirs.iter().find(|their| their.name == field.name) {
                 Some(their) => Field { ty: either(&field.ty, &their.ty), ..field.clone() },
                 None => field.clone(),
@@ -135,13 +150,16 @@ impl Compiler<'_> {
     }
 
     pub(super) fn unknown_state(&mut self, key: &str, at: Span) {
-        let keys = self.state_keys();
+        let keys = if self.diagnostics.is_full() { Vec::new() } else { self.state_keys() };
         let hint = suggest::hint(key, keys.iter().map(|key| &**key));
         let hint = hint.unwrap_or_else(|| format!("declare it: `state: {{{key}: {{initial: …}}}}`"));
         self.diagnostics.error(at, format!("`state` has no key `{key}`")).hint(hint);
     }
 
     pub(super) fn unknown_name(&mut self, name: &str, at: Span) {
+        if self.diagnostics.is_full() {
+            return self.diagnostics.error(at, format!("unknown name `{name}`")).maybe_hint(None);
+        }
         let frames = &self.unit.frames;
         let is_input = self.unit.inputs.fields().is_some_and(|fields| fields.iter().any(|field| &*field.name == name));
         let in_scope = || frames.iter().flat_map(|frame| frame.names.keys().map(|name| &**name)).chain(["state"]);
@@ -156,7 +174,10 @@ impl Compiler<'_> {
             "index" => Some("`index` exists inside a `for_each` or a `loop`".to_owned()),
             "error" => Some("`error` exists inside `on_error`, and `run.error` inside `finally`".to_owned()),
             "args" => Some("`args` exists inside an entry of `tools`".to_owned()),
-            "null" => Some("in a template, null is `none`".to_owned()),
+            "input" => Some("did you mean `inputs`?".to_owned()),
+            _ if let Some((_, owner)) = self.unit.inner_ids.iter().find(|(id, _)| &**id == name) => {
+                Some(format!("`{name}` is inside `{owner}`, which passes on only its result: read `{owner}`"))
+            }
             "steps" => Some("name a step by its id alone".to_owned()),
             "env" => Some("an environment variable is `secrets.NAME`".to_owned()),
             _ => suggest::hint(name, in_scope()),
@@ -191,14 +212,25 @@ impl Compiler<'_> {
         }
     }
 
-    /// Reports the use of a step that may have been skipped, unless the conditions here rule that out.
-    pub(super) fn check_ran(&mut self, name: &str, when: &[Fact], local: &[Fact], at: Span) {
-        let known = |fact: &Fact| self.unit.facts.contains(fact) || local.contains(fact);
-        if !when.iter().all(known) && !known(&Fact::Defined(name.to_owned())) {
-            let hint =
-                format!("guard it with `| default(…)` or `{name} is defined`, or give this step the same `when`");
-            self.diagnostics.error(at, format!("`{name}` has a `when`, so it may have no value")).hint(hint);
+    /// Whether the conditions here rule out that a step which needs `when` was skipped.
+    pub(super) fn has_run(&self, name: &str, when: &[Fact], local: &[Fact]) -> bool {
+        if when.is_empty() {
+            return true;
         }
+        let stated = || local.iter().chain(self.unit.facts.iter().rev());
+        // Where a step has a value, its own `when` has held.
+        let follows = |from: &Fact, fact: &Fact| match from {
+            Fact::Defined(other) => matches!(self.find(other),
+                Some((_, Binding { origin: Origin::Step { when, .. }, .. })) if when.contains(fact)),
+            Fact::Holds(..) => false,
+        };
+        let known = |fact: &Fact| stated().any(|it| it == fact || follows(it, fact));
+        when.iter().all(known) || known(&Fact::Defined(name.into()))
+    }
+
+    pub(super) fn may_be_skipped(&mut self, name: &str, at: Span) {
+        let hint = format!("guard it with `| default(…)` or `{name} is defined`, or give this step the same `when`");
+        self.diagnostics.error(at, format!("`{name}` has a `when`, so it may have no value")).hint(hint);
     }
 
     /// Checks the id after `from`, and returns the type of its items.
@@ -211,7 +243,9 @@ impl Compiler<'_> {
             }
             return None;
         };
-        self.check_ran(name, &when, &[], node.span);
+        if !self.has_run(name, &when, &[]) {
+            self.may_be_skipped(name, node.span);
+        }
         let repeats = self.unit.frames[depth + 1..].iter().any(|frame| frame.repeats);
         let opens = self.unit.frames[depth].uses.streams.entry(index).or_default();
         *opens = if repeats { u32::MAX } else { opens.saturating_add(1) };

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::block::Parts;
+use super::block::{BLOCK_KEYS, Parts};
 use super::expr::Mode;
 use super::scope::{Frame, either, error_type};
 use super::{Compiler, MAX_NESTING, Shape};
@@ -46,7 +46,11 @@ impl Compiler<'_> {
     /// A step of a list. `None` if it has no id to go by.
     pub(super) fn listed_step(&mut self, node: &Node) -> Option<Checked> {
         self.diagnostics.expect(node, "a step: a map with an `id` and a kind", node.as_map())?;
-        let id = self.diagnostics.required(node, "id").and_then(|id| self.new_name(id));
+        let id = node.get("id").and_then(|id| self.new_name(id));
+        if node.get("id").is_none() {
+            let hint = "start each step with `- id: NAME`, and put its other keys under `id`, without a dash";
+            self.diagnostics.error(node.span, "this step has no `id`").hint(hint);
+        }
         let (when, facts) = node.get("when").map(|when| self.condition(when)).map(|it| (it.expr, it.if_true)).unzip();
         let facts = facts.unwrap_or_else(Vec::new);
         let name = id.as_deref().unwrap_or("");
@@ -59,6 +63,10 @@ impl Compiler<'_> {
             }
             (Step { when, ..step }, shape)
         });
+        let inner = step.kind.blocks().into_iter().filter(|_| step.call.is_none() && step.kind.name() != "workflow");
+        for block in inner {
+            self.unit.inner_ids.extend(block.steps.iter().map(|inner| (inner.id.clone(), step.id.clone())));
+        }
         id.map(|_| Checked { step, shape, when: facts })
     }
 
@@ -72,10 +80,11 @@ impl Compiler<'_> {
         };
         let checked =
             self.kind_entry(node, own).and_then(|entry| self.nested(node.span, |compiler| compiler.kind(id, entry)));
-        let Some((mut step, mut shape)) = checked.flatten() else {
+        let has_kind = matches!(checked, Some(Some(_)));
+        let (mut step, mut shape) = checked.flatten().unwrap_or_else(|| {
             let unknown = Shape { value: crate::Type::Any, items: Some(crate::Type::Any) };
-            return (Step::new(id, Kind::Set(Expr::Literal(Value::Null))), unknown);
-        };
+            (Step::new(id, Kind::Set(Expr::Literal(Value::Null))), unknown)
+        });
         if let Some(effect) = node.get("effect") {
             self.effect(effect, &mut step);
         }
@@ -89,14 +98,18 @@ impl Compiler<'_> {
         if let Some(retry) = node.get("retry") {
             step.retry = self.retry(retry);
         }
-        if let Some(cache) = node.get("cache") {
+        if let Some(verify) = node.entry("verify").filter(|_| has_kind && step.effect_of_op() != Effect::Once) {
+            let hint = "only an op with the effect `once` can be uncertain";
+            self.diagnostics.error(verify.key_span, "this step has nothing to verify").hint(hint);
+        }
+        if let Some(cache) = node.get("cache").filter(|_| has_kind) {
             step.cache = self.cache(cache, node, &step, mark);
         }
         self.asides(node, &mut step, &mut shape);
         if let Some(limits) = node.get("limits") {
             step.limits = self.limits(limits, mark.unpriced).tighter(step.limits);
         }
-        if step.depth + self.nesting == MAX_NESTING + 1 {
+        if step.depth + self.nesting > MAX_NESTING {
             self.too_deep(node.span);
         }
         (step, shape)
@@ -125,15 +138,20 @@ impl Compiler<'_> {
                     let known = own.iter().copied().chain(SHARED_KEYS).chain(kinds());
                     let meant = suggest::closest(key, known);
                     is_explained |= meant.is_some_and(|meant| kinds().any(|kind| kind == meant));
-                    let hint =
-                        meant.map(|meant| format!("did you mean `{meant}`?")).or_else(|| self.misplaced(key, node));
-                    self.diagnostics.error(at, format!("unknown key `{key}`")).maybe_hint(hint);
+                    let hint = self.misplaced(key, node).or(meant.map(|meant| format!("did you mean `{meant}`?")));
+                    let hint = hint.unwrap_or_else(|| {
+                        format!(
+                            "besides its kind, this takes {}",
+                            suggest::list(own.iter().copied().chain(SHARED_KEYS))
+                        )
+                    });
+                    self.diagnostics.error(at, format!("unknown key `{key}`")).hint(hint);
                 }
             }
         }
         if found.is_none() && !is_explained {
             self.diagnostics
-                .error(node.span, "this step has no kind")
+                .error(node.span, "this step has no kind, which says what it does")
                 .hint(format!("give it one of {}", suggest::list(kinds())));
         }
         found
@@ -143,15 +161,25 @@ impl Compiler<'_> {
     fn misplaced(&self, key: &str, node: &Node) -> Option<String> {
         let takes = |entry: &&Entry| match self.catalog.kinds.get(&entry.key).map(|signature| &signature.arguments) {
             Some(crate::catalog::Arguments::Named(params)) => params.iter().any(|param| param.name == key),
-            _ => {
-                matches!(&*entry.key, "for_each" | "loop" | "do")
-                    && matches!(key, "steps" | "result" | "until" | "concurrency")
-            }
+            _ => match &*entry.key {
+                "for_each" | "loop" | "do" => {
+                    BLOCK_KEYS.contains(&key)
+                        || matches!(key, "in" | "from" | "as" | "until" | "max" | "concurrency" | "collect")
+                }
+                "ask" => matches!(key, "prompt" | "type" | "default"),
+                "call" => matches!(key, "tool" | "args"),
+                "workflow" => matches!(key, "file" | "inputs"),
+                _ => false,
+            },
         };
         match (key, node.as_map()?.iter().find(takes)) {
             (_, Some(kind)) => Some(format!("`{key}` belongs inside `{}`", kind.key)),
             ("if", _) => Some("did you mean `when`?".into()),
             ("needs" | "depends_on", _) => Some("did you mean `after`?".into()),
+            ("name", _) => Some("a step's name is its `id`".into()),
+            ("description", _) => Some("describe a step in a `#` comment".into()),
+            ("prompt" | "model", _) => Some(format!("`{key}` belongs inside `llm`: indent it further")),
+            ("steps", _) => Some("a group of steps is `do: {steps: […]}`".into()),
             ("retries", _) => Some("did you mean `retry`?".into()),
             _ if self.catalog.registered.contains_key(key) => Some(format!("write `call: {{tool: {key}, args: …}}`")),
             _ => None,
@@ -230,13 +258,12 @@ impl Compiler<'_> {
         let body = step.kind.blocks().into_iter().filter(|_| step.kind.item().is_none());
         let mut taken: HashSet<Arc<str>> = body.chain(step.verify.clone()).flat_map(|block| ids(&block)).collect();
         if let Some(verify) = node.get("verify") {
-            if step.op().is_none_or(|op| op.effect != Effect::Once) {
-                let hint = "only an op with the effect `once` can be uncertain";
-                self.diagnostics.error(verify.span, "this step has nothing to verify").hint(hint);
-            }
             self.diagnostics.keys(verify, &["steps", "happened", "result"]);
             let test = self.diagnostics.required(verify, "happened");
-            let (block, _) = self.block(Parts { test, aside: Some(("verify", &taken)), ..Parts::of(verify) });
+            let (block, found) = self.block(Parts { test, aside: Some(("verify", &taken)), ..Parts::of(verify) });
+            if verify.get("result").is_some() {
+                shape.value = either(&shape.value, &found.value);
+            }
             if let Some(write) = block.steps.iter().position(|inner| inner.effect != Effect::Read) {
                 let at = verify.descend(&["steps".into(), write.to_string()]).span;
                 self.diagnostics

@@ -32,6 +32,11 @@ impl Type {
     }
 }
 
+/// Whether a schema cannot have this `type`.
+fn is_foreign(name: &str) -> bool {
+    !matches!(name, "array" | "null") && (name == "bytes" || !NAMES.contains(&name))
+}
+
 #[derive(Default)]
 struct Reader {
     path: Vec<String>,
@@ -58,7 +63,27 @@ impl Reader {
     /// The type, and whether it is optional.
     fn one(&mut self, declaration: &Value) -> (Type, bool) {
         match declaration {
-            Value::String(name) => (self.named(name.strip_suffix('?').unwrap_or(name)), name.ends_with('?')),
+            Value::String(name) => {
+                let plain = name.strip_suffix('?').unwrap_or(name);
+                // YAML has no way to put a `?` after a list, so `"[string]?"` stands for that.
+                let element = plain.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+                let ty = self.named(element.unwrap_or(plain));
+                (if element.is_some() { Type::list(ty) } else { ty }, name.ends_with('?'))
+            }
+            Value::Object(map)
+                if let Some(name) = map.get("type").and_then(Value::as_str).filter(|name| is_foreign(name)) =>
+            {
+                self.path.push("type".into());
+                let problems = self.problems.len();
+                self.named(name.trim_end_matches('?'));
+                if problems == self.problems.len() {
+                    let hint =
+                        format!("write `{name}` alone, in place of the map; a `default` makes a schema optional");
+                    self.refuse(format!("JSON Schema has no type `{name}`"), Some(hint));
+                }
+                self.path.pop();
+                (Type::Any, false)
+            }
             Value::List(list) if list.len() == 1 => (Type::list(self.inside("0", &list[0]).0), false),
             Value::List(_) => {
                 let hint = "a choice of values is `{enum: [a, b]}`".to_owned();

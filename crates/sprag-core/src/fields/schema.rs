@@ -129,9 +129,13 @@ fn serde(value: &Value) -> serde_json::Value {
     serde_json::to_value(value).unwrap_or(serde_json::Value::Null)
 }
 
-/// Checks the keywords of a schema and of those inside it, and spells `type: list` as JSON Schema does.
+/// Checks the keywords of a schema and of those inside it, and spells our own names of types as JSON Schema does.
 fn tidy(schema: &Value, path: &mut Vec<String>, problems: &mut Vec<Problem>) -> Value {
+    if let Some("string" | "integer" | "number" | "boolean" | "list" | "object" | "any") = schema.as_str() {
+        return tidy(&Value::object([("type", schema.clone())]), path, problems);
+    }
     let Some(keywords) = schema.as_object() else { return schema.clone() };
+    let keywords = keywords.iter().filter(|(key, value)| &***key != "type" || value.as_str() != Some("any"));
     let mut inside = |keys: &[&str], schema: &Value, problems: &mut Vec<Problem>| {
         path.extend(keys.iter().map(|key| key.to_string()));
         let tidied = tidy(schema, path, problems);
@@ -139,7 +143,7 @@ fn tidy(schema: &Value, path: &mut Vec<String>, problems: &mut Vec<Problem>) -> 
         tidied
     };
     let mut unknown = Vec::new();
-    let tidied = Value::object(keywords.iter().map(|(key, value)| {
+    let tidied = Value::object(keywords.map(|(key, value)| {
         let value = match value {
             Value::String(name) if &**key == "type" && &**name == "list" => "array".into(),
             _ if ONE_SCHEMA.contains(&&**key) => inside(&[key], value, problems),

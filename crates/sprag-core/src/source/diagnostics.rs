@@ -11,6 +11,8 @@ use super::Span;
 const SHOWN: usize = 100;
 /// An excerpt shows this many bytes at most on each side of its place.
 const MARGIN: usize = 400;
+/// A message quotes the user's text, which may be of any length.
+const LONGEST_MESSAGE: usize = 1_000;
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -35,11 +37,11 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn hint(&mut self, hint: impl Into<String>) {
-        self.hint = Some(hint.into());
+        self.maybe_hint(Some(hint.into()));
     }
 
     pub fn maybe_hint(&mut self, hint: Option<String>) {
-        self.hint = hint;
+        self.hint = hint.as_deref().map(printable);
     }
 }
 
@@ -88,11 +90,16 @@ impl Diagnostics {
     }
 
     fn push(&mut self, level: Level, span: Span, message: String) -> &mut Diagnostic {
-        self.found.push_mut(Diagnostic { level, span, message, hint: None })
+        self.found.push_mut(Diagnostic { level, span, message: printable(&message), hint: None })
     }
 
     pub fn errors(&self) -> usize {
         self.errors
+    }
+
+    /// So much is found that more will hardly be shown, and is not worth the search for its hint and exact place.
+    pub fn is_full(&self) -> bool {
+        self.errors > 5 * SHOWN || self.found.len() > 50 * SHOWN
     }
 
     pub fn is_empty(&self) -> bool {
@@ -158,4 +165,11 @@ fn line_and_column(text: &str, offset: usize) -> (usize, usize) {
     let before = &text[..text.floor_char_boundary(offset)];
     let line_start = before.rfind('\n').map_or(0, |at| at + 1);
     (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1)
+}
+
+/// Short, and without characters that a terminal would act on.
+fn printable(text: &str) -> String {
+    let spelt = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let text = crate::value::shorten(text, LONGEST_MESSAGE);
+    if text.contains(char::is_control) { text.chars().map(spelt).collect() } else { text }
 }

@@ -106,7 +106,9 @@ impl Diagnostics {
     /// Passes `found` on, and reports `node` if it is `None`. `wanted` is a phrase such as "a list of steps".
     pub fn expect<T>(&mut self, node: &Node, wanted: &str, found: Option<T>) -> Option<T> {
         if found.is_none() {
-            self.error(node.span, format!("expected {wanted}, found {}", node.describe()));
+            let is_blank = node.as_scalar() == Some(&Value::Null);
+            let hint = is_blank.then(|| "what belongs to a key is indented further than the key".to_owned());
+            self.error(node.span, format!("expected {wanted}, found {}", node.describe())).maybe_hint(hint);
         }
         found
     }
@@ -131,7 +133,10 @@ impl Diagnostics {
 
     pub fn duration(&mut self, node: &Node) -> Option<Duration> {
         let scalar = self.expect(node, "a duration such as 30s", node.as_scalar())?;
-        self.report(node.span, parse_duration(&scalar.to_text()))
+        match scalar.to_text() {
+            text if text.contains("{{") => self.report(node.span, Err("this duration cannot be a template".into())),
+            text => self.report(node.span, parse_duration(&text)),
+        }
     }
 
     /// What the word at `node` stands for.

@@ -12,21 +12,27 @@ pub const MAX_FILE_SIZE: usize = 16 << 20;
 const MAX_NESTING: usize = 100;
 /// How much aliases may add to a file: one for each part, and one for each 16 bytes of text.
 const MAX_ALIASED: usize = 1_000_000;
+/// How many keys, values, lists and maps a file may hold.
+const MAX_PARTS: usize = 2_000_000;
+const QUOTE_IT: &str = "put a string that holds `{{ … }}` in quotes";
 
 /// The tree of a file that `diagnostics` holds. `None` means that a reported error leaves nothing to check.
 pub fn parse(file: usize, diagnostics: &mut Diagnostics) -> Option<Node> {
     let text = diagnostics.source(file).text.clone();
-    let mut builder = Builder { diagnostics, open: Vec::new(), anchors: HashMap::new(), aliased: 0, root: None };
+    let mut builder =
+        Builder { diagnostics, open: Vec::new(), anchors: HashMap::new(), aliased: 0, parts: 0, root: None };
     for next in Parser::new_from_str(&text) {
         let (event, span) = match next {
             Ok(next) => next,
             Err(error) => {
-                let start = error.marker().byte_offset().unwrap_or(text.len());
-                let line = text[..text.floor_char_boundary(start)].rsplit('\n').next();
-                let found = builder.diagnostics.error(Span { file, start, end: start + 1 }, error.info());
-                if line.is_some_and(|line| line.contains("{{")) {
-                    found.hint("put a string that holds `{{ … }}` in quotes");
+                let mut start = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(text.len()));
+                // The parser names the start of the value before a tab that indents.
+                if error.info().contains("a tab") {
+                    start += text[start..].find('\t').unwrap_or(0);
                 }
+                let message = format!("this is not valid YAML or JSON: {}", error.info());
+                let hint = syntax_hint(&text, start, &message).map(str::to_owned);
+                builder.diagnostics.error(Span { file, start, end: start + 1 }, message).maybe_hint(hint);
                 return None;
             }
         };
@@ -38,6 +44,22 @@ pub fn parse(file: usize, diagnostics: &mut Diagnostics) -> Option<Node> {
         diagnostics.error(Span { file, start: 0, end: 0 }, "the file is empty");
     }
     root
+}
+
+/// The usual cause of a syntax error at the byte `at`.
+fn syntax_hint(text: &str, at: usize, message: &str) -> Option<&'static str> {
+    let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+    let line = text[start..].lines().next().unwrap_or("");
+    let is_unquoted = |at: usize| line[..at].matches(['"', '\'']).count().is_multiple_of(2);
+    Some(match line.find("{{").or(line.find("{%")) {
+        _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces: YAML takes no tabs",
+        Some(braces) if is_unquoted(braces) => QUOTE_IT,
+        _ if message.contains("escape") => "inside double quotes a `\\` starts an escape: use single quotes",
+        _ if message.contains("quote") => "a quote ends its string: use the other kind of quote inside it",
+        _ if message.contains("flow") || message.contains("bracket") => "close each `[` and `{`, with commas inside",
+        _ if text[start..at].contains(": ") => "put a string in quotes if it holds `: ` or starts with a symbol",
+        _ => "the keys of one map start in the same column, and so do the dashes of one list",
+    })
 }
 
 #[derive(Clone)]
@@ -61,6 +83,7 @@ struct Builder<'a> {
     open: Vec<Open>,
     anchors: HashMap<usize, Built>,
     aliased: usize,
+    parts: usize,
     root: Option<Node>,
 }
 
@@ -84,7 +107,12 @@ impl Builder<'_> {
     }
 
     fn typed(&mut self, text: &str, span: Span) -> Option<crate::Value> {
-        scalar::resolve(text).map_err(|why| self.diagnostics.error(span, why).hint("quote it to keep it as text")).ok()
+        let hint = "quote it to keep it as text";
+        let value = scalar::resolve(text).map_err(|why| self.diagnostics.error(span, why).hint(hint)).ok()?;
+        if text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.diagnostics.note(span, format!("`{text}` is read as the number {value}")).hint(hint);
+        }
+        Some(value)
     }
 
     fn is_text_tag(&mut self, tag: Option<&Tag>, span: Span) -> bool {
@@ -132,7 +160,13 @@ impl Builder<'_> {
         let span = Span { end: end.end.max(span.end), ..span };
         let weight = 1 + parts.iter().map(|part| part.weight).sum::<usize>();
         let depth = 1 + parts.iter().map(|part| part.depth).max().unwrap_or(0);
+        let written = self.diagnostics.source(span.file).text.get(span.start..span.end);
         let kind = match is_map {
+            // It is read as the string that was meant, so that the rest is still checked.
+            true if let Some(template) = written.filter(|text| text.starts_with("{{")).map(crate::Value::from) => {
+                self.diagnostics.error(span, "without quotes, YAML reads `{{ … }}` as a map").hint(QUOTE_IT);
+                NodeKind::Scalar(template)
+            }
             true => NodeKind::Map(self.entries(&parts)?.into()),
             false => NodeKind::List(parts.into_iter().map(|part| part.node).collect()),
         };
@@ -142,7 +176,8 @@ impl Builder<'_> {
     fn entries(&mut self, parts: &[Built]) -> Option<Vec<Entry>> {
         let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         for [key, value] in parts.as_chunks().0 {
-            let Some(name) = &key.text else {
+            // A scalar without text is an unquoted template, which is reported already.
+            let Some(name) = &key.text.clone().or(key.node.as_str().map(Arc::from)) else {
                 let found = self.diagnostics.error(key.node.span, "a key must be a plain word or a string");
                 found.hint("put a string that starts with `{{` in quotes, or YAML reads it as a map");
                 return None;
@@ -153,7 +188,8 @@ impl Builder<'_> {
             } else if seen.insert(name.clone()) {
                 entries.push(Entry { key: name.clone(), key_span: key.node.span, value: value.node.clone() });
             } else {
-                self.diagnostics.error(key.node.span, format!("the key `{name}` appears twice"));
+                let hint = (&**name == "id").then(|| "a new step starts with a dash: `- id:`".to_owned());
+                self.diagnostics.error(key.node.span, format!("the key `{name}` appears twice")).maybe_hint(hint);
             }
         }
         entries.extend(merged.into_iter().filter(|entry: &Entry| seen.insert(entry.key.clone())));
@@ -161,6 +197,10 @@ impl Builder<'_> {
     }
 
     fn add(&mut self, built: Built, anchor: usize) -> Option<()> {
+        self.parts += 1;
+        if self.parts > MAX_PARTS {
+            return self.refuse(built.node.span, format!("the file holds more than {MAX_PARTS} keys and values"));
+        }
         if anchor != 0 {
             self.anchors.insert(anchor, built.clone());
         }

@@ -4,15 +4,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use minijinja::machinery::ast::{self, Stmt};
 use minijinja::machinery::{Token, parse, tokenize};
 
 use super::facts::{Fact, facts};
+use super::lower_expr::links;
 use crate::Value;
 use crate::source::join_path;
 
 /// The parser builds a chain of operators without recursion, and everything after it recurses along the chain.
 const MAX_TOKENS_IN_A_TAG: usize = 2_000;
+/// The parser recurses for each `elif`, and does not count that as nesting.
+const MAX_ELIFS: usize = 500;
+const MAX_INCLUDES: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Form {
@@ -92,14 +97,12 @@ pub(super) fn file_name(path: &str) -> String {
 /// Lowers a template that stands in the file `file`. With `Form::Text`, a lone `{{ … }}` stays text too.
 pub(crate) fn lower(source: &str, file: &str, wanted: Form) -> Result<Lowered, Mistake> {
     check_length(source)?;
-    let tree = parse(source, "", super::syntax()).map_err(|error| Mistake {
-        range: error.range().unwrap_or(0..source.len()),
-        message: format!("this template does not parse: {}", error.detail().unwrap_or("syntax error")),
-        hint: Some("to keep `{{`, `{%` or `{#` as text, put it between `{% raw %}` and `{% endraw %}`".into())
-            .filter(|_| !source.contains("{{") || source.contains("{{.") || source.contains("{{ .")),
-    })?;
-    let mut lower = Lower { file, is_url: wanted == Form::Url, ..Lower::default() };
+    let tree = parse(source, "", super::syntax()).map_err(|error| syntax_mistake(source, &error))?;
     let children = if let Stmt::Template(template) = &tree { &template.children[..] } else { &[] };
+    // A macro may call one further down.
+    let macros = children.iter().filter_map(|child| if let Stmt::Macro(it) = child { Some(it.name) } else { None });
+    let locals = macros.map(str::to_owned).collect();
+    let mut lower = Lower { file, is_url: wanted == Form::Url, locals, ..Lower::default() };
     let (mut path, mut if_true, mut if_false) = (None, Vec::new(), Vec::new());
     let (form, source) = match children {
         [Stmt::EmitExpr(lone)] if wanted != Form::Text => {
@@ -114,14 +117,48 @@ pub(crate) fn lower(source: &str, file: &str, wanted: Form) -> Result<Lowered, M
     Ok(Lowered { source, form, path, reads, includes, mistakes, if_true, if_false })
 }
 
+fn syntax_mistake(source: &str, error: &minijinja::Error) -> Mistake {
+    let detail = error.detail().unwrap_or("syntax error");
+    let has = |pieces: &[&str]| pieces.iter().any(|piece| source.contains(piece));
+    let hint = match detail {
+        _ if detail.contains("recursion") => Some("tags and brackets may nest about 70 levels deep"),
+        _ if has(&["{{.", "{{ .", "${#"]) || detail.contains("comment") => {
+            Some("to keep `{{`, `{%` or `{#` as text, put it between `{% raw %}` and `{% endraw %}`")
+        }
+        _ if has(&["&&", "||"]) || detail.contains("character") && has(&["!", "?"]) => {
+            Some("write `and`, `or`, `not` and `a if test else b`")
+        }
+        _ if detail.starts_with("unexpected `=`") => Some("to compare, write `==`"),
+        _ if detail.contains("end of input") && has(&["{% if", "{% for", "{%- if", "{%- for"]) => {
+            Some("close each tag with `{% endif %}` or `{% endfor %}`, and each `{{` with `}}`")
+        }
+        _ if source.matches("{{").count() > source.matches("}}").count() => Some("close each `{{` with `}}`"),
+        _ if source.split("}}").any(|tag| tag.matches("{{").count() > 1) => {
+            Some("inside an expression, write a name without braces")
+        }
+        _ if detail.starts_with("unexpected identifier") && has(&[" for "]) && !has(&["{%"]) => {
+            Some("there are no comprehensions: use `| map(…)` and `| select(…)`")
+        }
+        _ => None,
+    };
+    Mistake {
+        range: error.range().unwrap_or(0..source.len()),
+        message: format!("this template does not parse: {}", detail.replace("end of variable block", "`}}`")),
+        hint: hint.map(str::to_owned),
+    }
+}
+
 fn check_length(source: &str) -> Result<(), Mistake> {
-    let mut count = 0;
+    let (mut count, mut elifs) = (0, 0);
     for (token, span) in tokenize(source, false, super::syntax()).map_while(Result::ok) {
         count = if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { count + 1 };
-        if count > MAX_TOKENS_IN_A_TAG {
-            let message = format!("an expression may hold {MAX_TOKENS_IN_A_TAG} names, values and operators at most");
-            return Err(Mistake { range: range(span), message, hint: None });
-        }
+        elifs += usize::from(count == 1 && matches!(token, Token::Ident("elif")));
+        let message = match (count > MAX_TOKENS_IN_A_TAG, elifs > MAX_ELIFS) {
+            (true, _) => format!("an expression may hold {MAX_TOKENS_IN_A_TAG} names, values and operators at most"),
+            (_, true) => format!("a template may hold `elif` {MAX_ELIFS} times at most"),
+            _ => continue,
+        };
+        return Err(Mistake { range: range(span), message, hint: None });
     }
     Ok(())
 }
@@ -138,7 +175,7 @@ pub(super) fn quote(text: &str) -> String {
 pub(super) struct Lower<'a> {
     file: &'a str,
     is_url: bool,
-    pub locals: Vec<String>,
+    pub locals: IndexSet<String>,
     pub facts: Vec<Fact>,
     pub reads: Vec<Read>,
     includes: Vec<Include>,
@@ -148,9 +185,17 @@ pub(super) struct Lower<'a> {
 }
 
 impl Lower<'_> {
-    /// The same text for conditions that differ only in spaces, quotes and parentheses.
-    pub(super) fn canonical(condition: &ast::Expr<'_>) -> String {
-        Lower { text_only: true, ..Lower::default() }.expr(condition)
+    /// The same text for conditions that differ only in spaces, quotes and parentheses, and what it reads.
+    pub(super) fn canonical(condition: &ast::Expr<'_>) -> (String, Vec<Read>) {
+        let mut lower = Lower { text_only: true, ..Lower::default() };
+        (lower.expr(condition), lower.reads)
+    }
+
+    /// From here on, `condition` is known to be `outcome`.
+    pub(super) fn assume(&mut self, condition: &ast::Expr<'_>, outcome: bool) {
+        if !self.text_only {
+            self.facts.extend(facts(condition, outcome));
+        }
     }
 
     pub(super) fn mistake(&mut self, range: Range<usize>, message: String, hint: Option<String>) {
@@ -165,9 +210,7 @@ impl Lower<'_> {
         inner: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let known = self.facts.len();
-        if !self.text_only {
-            self.facts.extend(facts(condition, outcome));
-        }
+        self.assume(condition, outcome);
         let result = inner(self);
         self.facts.truncate(known);
         result
@@ -175,9 +218,10 @@ impl Lower<'_> {
 
     /// Runs `inner` in a scope of its own for the template's variables.
     fn scoped(&mut self, inner: impl FnOnce(&mut Self) -> String) -> String {
-        let known = self.locals.len();
+        let known = (self.locals.len(), self.facts.len());
         let text = inner(self);
-        self.locals.truncate(known);
+        self.locals.truncate(known.0);
+        self.facts.truncate(known.1);
         text
     }
 
@@ -197,11 +241,15 @@ impl Lower<'_> {
                 let condition = self.expr(&branch.expr);
                 let then = self.given(&branch.expr, true, |lower| lower.body(&branch.true_body));
                 let otherwise = self.given(&branch.expr, false, |lower| lower.body(&branch.false_body));
-                format!("{{% if {condition} %}}{then}{{% else %}}{otherwise}{{% endif %}}")
+                match branch.false_body[..] {
+                    // As `elif`, a long chain does not count as nesting.
+                    [Stmt::IfCond(_)] => format!("{{% if {condition} %}}{then}{{% el{}", &otherwise["{% ".len()..]),
+                    _ => format!("{{% if {condition} %}}{then}{{% else %}}{otherwise}{{% endif %}}"),
+                }
             }
             Stmt::ForLoop(each) => self.for_loop(each),
             Stmt::Set(set) => {
-                let value = self.expr(&set.expr);
+                let value = self.assigned(&set.target, &set.expr);
                 format!("{{% set {} = {value} %}}", self.target(&set.target))
             }
             Stmt::SetBlock(set) => {
@@ -211,7 +259,7 @@ impl Lower<'_> {
             }
             Stmt::WithBlock(with) => self.scoped(|lower| {
                 let mut assign = |(target, value): &(ast::Expr<'_>, ast::Expr<'_>)| {
-                    let value = lower.expr(value);
+                    let value = lower.assigned(target, value);
                     format!("{} = {value}", lower.target(target))
                 };
                 let assignments: Vec<String> = with.assignments.iter().map(&mut assign).collect();
@@ -255,15 +303,16 @@ impl Lower<'_> {
         let head_and_body = self.scoped(|lower| {
             let target = lower.target(&each.target);
             let filter = each.filter_expr.as_ref().map_or(String::new(), |test| format!(" if {}", lower.expr(test)));
-            lower.locals.push("loop".into());
+            each.filter_expr.iter().for_each(|test| lower.assume(test, true));
+            lower.locals.insert("loop".into());
             let recursive = if each.recursive { " recursive" } else { "" };
-            format!("{{% for {target} in {list}{filter}{recursive} %}}{}", lower.body(&each.body))
+            format!("{{% for {target} in {list}|__elements{filter}{recursive} %}}{}", lower.body(&each.body))
         });
         format!("{head_and_body}{{% else %}}{}{{% endfor %}}", self.scoped(|lower| lower.body(&each.else_body)))
     }
 
     fn macro_definition(&mut self, definition: &ast::Macro<'_>) -> String {
-        self.locals.push(definition.name.into());
+        self.locals.insert(definition.name.into());
         self.scoped(|lower| {
             let without_default = definition.args.len() - definition.defaults.len();
             let mut parameter = |(at, name): (usize, &ast::Expr<'_>)| {
@@ -279,12 +328,21 @@ impl Lower<'_> {
 
     fn include(&mut self, include: &ast::Spanned<ast::Include<'_>>) -> String {
         let range = range(include.name.span());
-        let name = include.name.as_const();
-        match name.as_ref().and_then(|name| name.as_str()) {
+        let name = if let ast::Expr::Const(name) = &include.name { name.value.as_str() } else { None };
+        match name {
+            Some(_) if self.includes.len() >= MAX_INCLUDES => {
+                self.mistake(range, format!("a template may hold `include` {MAX_INCLUDES} times at most"), None);
+                String::new()
+            }
             Some(name) if !include.ignore_missing && !self.is_url => {
                 let path = join_path(self.file, name);
                 let tag = format!("{{% include {} %}}", quote(&file_name(&path)));
-                self.includes.push(Include { path, range, locals: self.locals.clone(), facts: self.facts.clone() });
+                self.includes.push(Include {
+                    path,
+                    range,
+                    locals: self.locals.iter().cloned().collect(),
+                    facts: self.facts.clone(),
+                });
                 tag
             }
             _ => {
@@ -295,6 +353,15 @@ impl Lower<'_> {
         }
     }
 
+    /// The right side of an assignment. It is settled, unless it makes a namespace or gives a second name to a value.
+    fn assigned(&mut self, target: &ast::Expr<'_>, value: &ast::Expr<'_>) -> String {
+        let stays = match value {
+            ast::Expr::Call(call) => matches!(&call.expr, ast::Expr::Var(name) if name.id == "namespace"),
+            _ => matches!(links(value).0, ast::Expr::Var(_)),
+        };
+        self.expr(value) + if stays && matches!(target, ast::Expr::Var(_)) { "" } else { "|__settle" }
+    }
+
     /// The left side of an assignment, whose names are the template's own from here on.
     fn target(&mut self, target: &ast::Expr<'_>) -> String {
         let mut several =
@@ -302,9 +369,16 @@ impl Lower<'_> {
         match target {
             ast::Expr::List(list) => format!("({})", several(&list.items)),
             ast::Expr::Tuple(tuple) => format!("({})", several(&tuple.items)),
-            ast::Expr::GetAttr(field) => format!("{}.{}", self.target(&field.expr), field.name),
+            ast::Expr::GetAttr(field) => match &field.expr {
+                ast::Expr::Var(name) if self.locals.contains(name.id) => format!("{}.{}", name.id, field.name),
+                _ => {
+                    let hint = "make one first: `{% set ns = namespace(total=0) %}`".to_owned();
+                    self.mistake(range(field.span()), "only a field of a namespace can be set".into(), Some(hint));
+                    "__nothing".into()
+                }
+            },
             ast::Expr::Var(name) => {
-                self.locals.push(name.id.into());
+                self.locals.insert(name.id.into());
                 name.id.into()
             }
             other => self.expr(other),

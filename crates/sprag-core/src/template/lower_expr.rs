@@ -5,7 +5,7 @@
 
 use minijinja::machinery::ast::{self, BinOpKind, CallArg, CompareOpKind, Expr, UnaryOpKind};
 
-use super::filters::{FILTERS, FUNCTIONS, TESTS};
+use super::filters::Callable;
 use super::lower::{Key, Lower, Read, quote, range};
 use crate::suggest;
 
@@ -35,7 +35,12 @@ impl Lower<'_> {
 
     fn operand(&mut self, expr: &Expr<'_>, guarded: bool) -> String {
         match expr {
+            Expr::Var(name) if name.id == "null" => "none".into(),
             Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => self.path(expr, guarded),
+            Expr::Const(constant) if f64::try_from(constant.value.clone()).is_ok_and(f64::is_infinite) => {
+                self.mistake(range(constant.span()), "this number is too large".into(), None);
+                "none".into()
+            }
             Expr::Const(constant) => match (constant.value.as_str(), constant.value.is_number()) {
                 (Some(text), _) => quote(text),
                 (None, true) => format!("{:?}", constant.value),
@@ -43,20 +48,23 @@ impl Lower<'_> {
             },
             Expr::Slice(slice) => {
                 let list = self.expr(&slice.expr);
-                let bounds = [&slice.start, &slice.stop, &slice.step];
-                let bounds = bounds.map(|bound| bound.as_ref().map_or(String::new(), |bound| self.expr(bound)));
-                format!("({list})[{}]", bounds.join(":"))
+                let [start, stop, step] = [&slice.start, &slice.stop, &slice.step]
+                    .map(|bound| bound.as_ref().map_or("none".into(), |bound| self.expr(bound)));
+                format!("({list}|__elements)[{start}:{stop}:{step}|__step]|__settle")
             }
             Expr::UnaryOp(unary) => match unary.op {
                 UnaryOpKind::Not => format!("(not {})", self.expr(&unary.expr)),
                 UnaryOpKind::Neg => format!("(-({}))", self.expr(&unary.expr)),
             },
-            Expr::BinOp(binary) => format!("({})", self.binary(binary)),
+            Expr::BinOp(binary) => self.binary(binary),
             Expr::Compare(chain) => self.chain(chain),
+            Expr::IfExpr(choice) if choice.false_expr.is_none() && !guarded => {
+                format!("{}|__need('… if … else')", self.choice(choice, false))
+            }
             Expr::IfExpr(choice) => self.choice(choice, guarded),
             Expr::Filter(filter) => self.filter(filter, guarded),
             Expr::Test(test) => {
-                self.known("test", test.name, TESTS, range(test.span()).start);
+                self.known(Callable::Test, test.name, range(test.span()).start);
                 let operand = self.operand(&test.expr, matches!(test.name, "defined" | "undefined"));
                 format!("({operand} is {}({}))", test.name, self.arguments(&test.args, false))
             }
@@ -64,7 +72,7 @@ impl Lower<'_> {
             Expr::List(list) => format!("[{}]", self.several(&list.items)),
             Expr::Tuple(tuple) => format!("[{}]", self.several(&tuple.items)),
             Expr::Map(map) => {
-                let entry = |(key, value)| format!("{}: {}", self.expr(key), self.expr(value));
+                let entry = |(key, value)| format!("{}|__settle: {}", self.expr(key), self.expr(value));
                 format!("{{ {} }}", map.keys.iter().zip(&map.values).map(entry).collect::<Vec<_>>().join(", "))
             }
         }
@@ -101,7 +109,7 @@ impl Lower<'_> {
             arguments.push(argument);
         }
         if let Expr::Var(name) = root
-            && !self.locals.iter().any(|local| local == name.id)
+            && !self.locals.contains(name.id)
         {
             self.reads.push(Read {
                 name: name.id.into(),
@@ -118,20 +126,34 @@ impl Lower<'_> {
         format!("{head}|__need({})", arguments.join(", "))
     }
 
-    /// Without outer parentheses, so that a long chain of one operator does not nest.
+    /// A chain of one operator is written flat, so that a long one does not count as nesting.
     fn binary(&mut self, binary: &ast::BinOp<'_>) -> String {
         let operator = operator(&binary.op);
-        let joins_text = matches!(binary.op, BinOpKind::Concat);
-        let left = match &binary.left {
-            Expr::BinOp(inner) if self::operator(&inner.op) == operator && chains(&binary.op) => self.binary(inner),
-            other => self.expr(other) + if joins_text { "|string" } else { "" },
+        let (mut first, mut operands) = (&binary.left, vec![&binary.right]);
+        while let Expr::BinOp(inner) = first
+            && self::operator(&inner.op) == operator
+            && !is_comparison(operator)
+        {
+            operands.push(&inner.right);
+            first = &inner.left;
+        }
+        let known = self.facts.len();
+        let one = |operand: &Expr<'_>| match binary.op {
+            BinOpKind::Concat => self.printed(operand) + "|string",
+            BinOpKind::ScAnd | BinOpKind::ScOr => {
+                let text = self.expr(operand);
+                self.assume(operand, matches!(binary.op, BinOpKind::ScAnd));
+                text
+            }
+            _ => self.expr(operand),
         };
-        let right = match binary.op {
-            BinOpKind::ScAnd => self.given(&binary.left, true, |lower| lower.expr(&binary.right)),
-            BinOpKind::ScOr => self.given(&binary.left, false, |lower| lower.expr(&binary.right)),
-            _ => self.expr(&binary.right) + if joins_text { "|string" } else { "" },
-        };
-        compare(&left, operator, &right)
+        let texts: Vec<String> = [first].into_iter().chain(operands.into_iter().rev()).map(one).collect();
+        self.facts.truncate(known);
+        match (&texts[..], operator) {
+            ([left, right], _) if is_comparison(operator) => compare(left, operator, right),
+            (_, "*") => format!("({})|__settle", texts.join(" * ")),
+            _ => format!("({})", texts.join(&format!(" {operator} "))),
+        }
     }
 
     fn chain(&mut self, chain: &ast::Compare<'_>) -> String {
@@ -172,36 +194,68 @@ impl Lower<'_> {
     }
 
     fn filter(&mut self, filter: &ast::Spanned<ast::Filter<'_>>, guarded: bool) -> String {
-        self.known("filter", filter.name, FILTERS, range(filter.span()).start);
+        let name = filter.name;
+        self.known(Callable::Filter, name, range(filter.span()).start);
+        self.check_named(filter);
         // In `a | default(b)` either may be absent. Only the result must be there.
-        let is_default = matches!(filter.name, "default" | "d");
-        let operand = filter.expr.as_ref().map_or(String::new(), |operand| self.operand(operand, is_default));
-        let text = format!("{operand}|{}({})", filter.name, self.arguments(&filter.args, is_default));
-        if guarded || filter.expr.is_none() || !PARTIAL.contains(&filter.name) {
+        let is_default = matches!(name, "default" | "d");
+        let operand = match &filter.expr {
+            Some(Expr::Filter(map)) if map.name == "map" && allows_absent_elements(filter) => {
+                self.check_named(map);
+                let list = map.expr.as_ref().map_or(String::new(), |list| self.expr(list));
+                format!("{list}|__map_or_absent({})", self.arguments(&map.args, false))
+            }
+            Some(operand) => self.operand(operand, is_default),
+            None => String::new(),
+        };
+        let text = format!("{operand}|__filter({}, {})", quote(name), self.arguments(&filter.args, is_default));
+        if guarded || filter.expr.is_none() || !PARTIAL.contains(&name) {
             return text;
         }
-        format!("{text}|__need({})", quote(&format!("… | {}", filter.name)))
+        format!("{text}|__need({})", quote(&format!("… | {name}")))
+    }
+
+    /// Checks the filter or test that `map`, `select` and the like name in a string.
+    fn check_named(&mut self, filter: &ast::Filter<'_>) {
+        let (kind, at) = match filter.name {
+            "map" => (Callable::Filter, 0),
+            "select" | "reject" => (Callable::Test, 0),
+            "selectattr" | "rejectattr" => (Callable::Test, 1),
+            _ => return,
+        };
+        if let Some(CallArg::Pos(Expr::Const(constant))) = filter.args.get(at)
+            && let Some(name) = constant.value.as_str()
+        {
+            self.known(kind, name, range(constant.span()).start + 1);
+        }
     }
 
     fn call(&mut self, call: &ast::Spanned<ast::Call<'_>>) -> String {
         let callee = match &call.expr {
+            Expr::Var(name) if self.locals.contains(name.id) && !Callable::Function.has(name.id) => name.id.to_owned(),
             Expr::Var(name) => {
-                if !self.locals.iter().any(|local| local == name.id) {
-                    self.known("function", name.id, FUNCTIONS, range(name.span()).start);
-                }
-                name.id.to_owned()
+                self.known(Callable::Function, name.id, range(name.span()).start);
+                format!("__{}", name.id)
             }
             Expr::GetAttr(method) if matches!(&method.expr, Expr::Var(name) if name.id == "loop") => {
-                format!("loop.{}", method.name)
+                return format!("loop.{}({})", method.name, self.settled_arguments(&call.args));
             }
             other => {
                 let end = range(other.span()).end;
                 let name = if let Expr::GetAttr(method) = other { method.name } else { "" };
                 self.mistake(end - name.len()..end, "values have no methods".into(), Some(instead_of_method(name)));
-                "range".to_owned()
+                "__range".to_owned()
             }
         };
-        format!("{callee}({})", self.arguments(&call.args, false))
+        let is_function = callee.starts_with("__");
+        let arguments =
+            if is_function { self.settled_arguments(&call.args) } else { self.arguments(&call.args, false) };
+        format!("{callee}({arguments})")
+    }
+
+    fn settled_arguments(&mut self, arguments: &[CallArg<'_>]) -> String {
+        let one = |argument| self.arguments(std::slice::from_ref(argument), false) + "|__settle";
+        arguments.iter().map(one).collect::<Vec<_>>().join(", ")
     }
 
     fn arguments(&mut self, arguments: &[CallArg<'_>], guarded: bool) -> String {
@@ -214,21 +268,37 @@ impl Lower<'_> {
         arguments.iter().map(argument).collect::<Vec<_>>().join(", ")
     }
 
-    fn known(&mut self, kind: &str, name: &str, known: &[&'static str], start: usize) {
-        if !known.contains(&name) {
-            let hint = match (kind, name) {
-                ("function", "len") => Some("write `… | length`".to_owned()),
-                ("test", "null") => Some("write `is none`".to_owned()),
-                ("function", _) if FILTERS.contains(&name) => Some(format!("write `… | {name}`")),
-                _ => suggest::closest(name, known.iter().copied()).map(|meant| format!("did you mean `{meant}`?")),
-            };
-            self.mistake(start..start + name.len(), format!("unknown {kind} `{name}`"), hint);
+    fn known(&mut self, kind: Callable, name: &str, start: usize) {
+        if kind.has(name) {
+            return;
         }
+        let hint = match (kind, name) {
+            (_, "len" | "size") => Some("write `… | length`".to_owned()),
+            (_, "now" | "date") => Some("the time comes from a `now` step, so that it is recorded".to_owned()),
+            (_, "random" | "uuid") => Some("a template gives the same value each time; use a command".to_owned()),
+            (Callable::Filter, "json") => Some("write `tojson` or `fromjson`".to_owned()),
+            (Callable::Filter, "strip") => Some("did you mean `trim`?".to_owned()),
+            (_, "str") => Some("write `… | string`".to_owned()),
+            (Callable::Test, "list") => Some("did you mean `sequence`?".to_owned()),
+            (Callable::Function, _) if Callable::Filter.has(name) => Some(format!("write `… | {name}`")),
+            (Callable::Filter, _) if Callable::Test.has(name) => Some(format!("write `… is {name}`")),
+            _ => suggest::closest(name, kind.names()).map(|meant| format!("did you mean `{meant}`?")),
+        };
+        self.mistake(start..start + name.len(), format!("unknown {} `{name}`", kind.noun()), hint);
     }
 }
 
+/// `select('defined')` and `map('default', …)`, which do for elements what `is defined` and `default` do for a value.
+fn allows_absent_elements(filter: &ast::Filter<'_>) -> bool {
+    let Some(CallArg::Pos(Expr::Const(first))) = filter.args.first() else { return false };
+    matches!(
+        (filter.name, first.value.as_str()),
+        ("select", Some("defined")) | ("reject", Some("undefined")) | ("map", Some("default" | "d"))
+    )
+}
+
 /// What a chain of fields and subscripts starts from, and its links from the inside out.
-fn links<'e, 's>(mut expr: &'e Expr<'s>) -> (&'e Expr<'s>, Vec<&'e Expr<'s>>) {
+pub(super) fn links<'e, 's>(mut expr: &'e Expr<'s>) -> (&'e Expr<'s>, Vec<&'e Expr<'s>>) {
     let mut links = Vec::new();
     loop {
         let inner = match expr {
@@ -251,13 +321,13 @@ fn literal_key(subscript: &Expr<'_>) -> Key {
 
 fn compare(left: &str, operator: &str, right: &str) -> String {
     match operator {
-        "<" | "<=" | ">" | ">=" => format!("{left}|__order('{operator}', {right})"),
-        _ => format!("{left} {operator} {right}"),
+        "not in" => format!("(not {left}|__compare('in', {right}))"),
+        _ => format!("{left}|__compare('{operator}', {right})"),
     }
 }
 
-fn chains(op: &BinOpKind) -> bool {
-    matches!(op, BinOpKind::ScAnd | BinOpKind::ScOr | BinOpKind::Add | BinOpKind::Mul | BinOpKind::Concat)
+fn is_comparison(operator: &str) -> bool {
+    matches!(operator, "==" | "!=" | "<" | "<=" | ">" | ">=" | "in")
 }
 
 fn operator(op: &BinOpKind) -> &'static str {
@@ -287,11 +357,10 @@ fn instead_of_method(name: &str) -> String {
         "strip" => "… | trim",
         "startswith" => "… is startingwith('text')",
         "endswith" => "… is endingwith('text')",
-        "keys" => "… | list",
-        "values" => "… | items | map('last') | list",
+
         "get" => "….key | default(…)",
         "splitlines" => "… | lines",
-        _ if FILTERS.contains(&name) => return format!("write `… | {name}`"),
+        _ if Callable::Filter.has(name) => return format!("write `… | {name}`"),
         _ => return "use a filter, as in `… | upper`".into(),
     };
     format!("write `{instead}`")

@@ -6,8 +6,11 @@
 mod bridge;
 mod facts;
 mod filters;
+mod lists;
 mod lower;
 mod lower_expr;
+mod scalars;
+mod strict;
 mod url;
 
 use std::sync::Arc;
@@ -19,11 +22,13 @@ pub(crate) use facts::Fact;
 pub(crate) use lower::{Form, Key, Lowered, Read, is_template, lower};
 pub(crate) use url::encode_component;
 
-use crate::value::{check_limits, shorten};
+use crate::value::{check_limits, from_object, shorten};
 use crate::{Code, Error, Map, Value};
 
 /// Bounds the time and memory of one rendering: about 20 million operations, or a gigabyte of text.
 const FUEL: u64 = 20_000_000;
+/// Bounds its stack. A loop counts 1, a macro 6 and an include 10.
+const RECURSION: usize = 300;
 
 /// A value of a workflow, with templates at any depth.
 #[derive(Clone, Debug)]
@@ -32,6 +37,8 @@ pub enum Expr {
     Template(Arc<Template>),
     List(Vec<Expr>),
     Object(Vec<(Arc<str>, Expr)>),
+    /// An object with a template in a key.
+    Entries(Vec<(Expr, Expr)>),
 }
 
 impl Expr {
@@ -44,7 +51,7 @@ impl Expr {
     pub(crate) fn object(fields: Vec<(Arc<str>, Expr)>) -> Self {
         let literals: Option<Map> =
             fields.iter().map(|(key, field)| Some((key.clone(), field.literal()?.clone()))).collect();
-        literals.map_or(Self::Object(fields), |map| Self::Literal(map.into()))
+        literals.map_or(Self::Object(fields), |map| Self::Literal(from_object(map)))
     }
 
     pub(crate) fn literal(&self) -> Option<&Value> {
@@ -93,7 +100,12 @@ pub struct Template {
 impl Template {
     /// Stands in for a template whose error is reported, so that it is not also judged as a literal.
     pub(crate) fn broken() -> Self {
-        Self { name: String::new(), source: String::new(), form: Form::Text, path: None, needs: Vec::new() }
+        Self { name: String::new(), source: String::new(), form: Form::Expression, path: None, needs: Vec::new() }
+    }
+
+    /// Whether it gives text whatever it reads.
+    pub(crate) fn is_text(&self) -> bool {
+        self.form != Form::Expression
     }
 }
 
@@ -111,17 +123,22 @@ fn syntax() -> SyntaxConfig {
     }
 }
 
+fn environment(fuel: u64) -> Environment<'static> {
+    let mut env = Environment::new();
+    env.set_syntax(syntax());
+    env.set_undefined_behavior(UndefinedBehavior::Strict);
+    env.set_auto_escape_callback(|_| AutoEscape::None);
+    env.set_fuel(Some(fuel));
+    env.set_debug(false);
+    env.set_recursion_limit(RECURSION);
+    strict::install(&mut env);
+    filters::install(&mut env);
+    env
+}
+
 impl Templates {
     pub(crate) fn new() -> Self {
-        let mut env = Environment::new();
-        env.set_syntax(syntax());
-        env.set_undefined_behavior(UndefinedBehavior::Strict);
-        env.set_auto_escape_callback(|_| AutoEscape::None);
-        env.set_fuel(Some(FUEL));
-        env.set_debug(false);
-        env.set_recursion_limit(100);
-        filters::install(&mut env);
-        Self { env, count: 0 }
+        Self { env: environment(FUEL), count: 0 }
     }
 
     pub(crate) fn add(&mut self, source: &str, lowered: &Lowered, needs: Vec<Need>) -> Result<Template, String> {
@@ -140,7 +157,7 @@ impl Templates {
         let is_part_of_a_checked_value = match expr {
             Expr::Literal(_) => true,
             Expr::Template(template) => template.path.is_some(),
-            Expr::List(_) | Expr::Object(_) => false,
+            Expr::List(_) | Expr::Object(_) | Expr::Entries(_) => false,
         };
         if !is_part_of_a_checked_value {
             check_limits(&value).map_err(|why| Error::new(Code::InvalidValue, why))?;
@@ -155,7 +172,18 @@ impl Templates {
             Expr::List(list) => list.iter().map(|element| self.build(element, names)).collect(),
             Expr::Object(fields) => {
                 let fields = fields.iter().map(|(key, field)| Ok((key.clone(), self.build(field, names)?)));
-                fields.collect::<Result<Map, Error>>().map(Value::from)
+                fields.collect::<Result<Map, Error>>().map(from_object)
+            }
+            Expr::Entries(entries) => {
+                let mut map = Map::new();
+                for (key, field) in entries {
+                    let key = self.eval(key, names)?;
+                    if map.insert(key.to_text(), self.build(field, names)?).is_some() {
+                        let key = shorten(&key.to_text(), 80);
+                        return Err(Error::new(Code::InvalidValue, format!("the key `{key}` appears twice")));
+                    }
+                }
+                Ok(map.into())
             }
         }
     }
@@ -185,15 +213,18 @@ fn too_complex(error: minijinja::Error) -> String {
 }
 
 fn explain(error: &minijinja::Error, source: &str) -> Error {
+    let source = shorten(source.trim(), 120);
     let mut innermost = error;
     while let Some(cause) = std::error::Error::source(innermost) {
         match (cause.downcast_ref::<Error>(), cause.downcast_ref::<minijinja::Error>()) {
-            (Some(ours), _) => return ours.clone(),
+            (Some(ours), _) if ours.code == Code::UndefinedValue => return ours.clone(),
+            (Some(ours), _) => {
+                return Error { message: format!("`{source}` failed: {}", ours.message), ..ours.clone() };
+            }
             (None, Some(inner)) => innermost = inner,
             (None, None) => break,
         }
     }
-    let source = shorten(source.trim(), 120);
     match innermost.kind() {
         ErrorKind::UndefinedError => {
             Error::new(Code::UndefinedValue, format!("`{source}` uses a value that is not there"))

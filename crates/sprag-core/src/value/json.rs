@@ -73,6 +73,14 @@ fn bytes_shape(map: &Map) -> Option<(&str, Vec<u8>, &str)> {
     Some((marker, STANDARD.decode(map.get(marker)?.as_str()?).ok()?, mime))
 }
 
+/// An object as it was written, which is bytes if it has their shape.
+pub(crate) fn from_object(map: Map) -> Value {
+    match bytes_shape(&map) {
+        Some(("$bytes", data, mime)) => Bytes::new(data, mime).into(),
+        _ => map.into(),
+    }
+}
+
 fn rename(map: &Map, old: &str, new: &str) -> Map {
     map.iter().map(|(key, value)| (if &**key == old { new } else { key }, value.clone())).collect()
 }
@@ -171,9 +179,8 @@ impl<'de> Visitor<'de> for ValueVisitor {
             }
         }
         Ok(match bytes_shape(&map) {
-            Some(("$bytes", data, mime)) => Bytes::new(data, mime).into(),
-            Some((marker, ..)) => rename(&map, marker, &marker[1..]).into(),
-            None => map.into(),
+            Some((marker, ..)) if marker != "$bytes" => rename(&map, marker, &marker[1..]).into(),
+            _ => from_object(map),
         })
     }
 }

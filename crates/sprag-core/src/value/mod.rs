@@ -117,6 +117,7 @@ impl Value {
     }
 }
 
+pub(crate) use json::from_object;
 pub use json::{from_json, from_serde, to_serde};
 
 /// The kind of a value as a message names it: "a string", "null".

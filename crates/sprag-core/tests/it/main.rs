@@ -1,0 +1,8 @@
+//! The checker and the templates, through `compile` and a `Machine`.
+
+mod bad_input;
+mod checker;
+mod fields;
+mod flow;
+mod redact;
+mod templates;
