@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::meter::Activity;
-use super::node::{Id, Part, Place};
+use super::node::{Id, Part, Phase, Place};
 use super::stream::{Closed, Log, LogAt};
 use super::{Machine, Misfit};
 use crate::journal::{Body, StopReason};
@@ -172,7 +172,10 @@ impl Machine {
         let is_write = |id: Id| {
             self.nodes[id].step.effect_of_op() == Effect::Once && self.nodes[id].live.activity == Activity::Excused
         };
-        let must_go_on = |id: &Id| self.counts.waits == 0 || (self.counts.timers == 0 && is_write(*id));
+        // A `receive` that is held back has its message, so its wait is for nobody outside.
+        let held_receivers = self.live.stalled.iter().filter(|id| matches!(self.nodes[**id].phase, Phase::Waiting(..)));
+        let waits = self.counts.waits - held_receivers.count() as i64;
+        let must_go_on = |id: &Id| waits == 0 || (self.counts.timers == 0 && is_write(*id));
         let id = self.live.stalled.iter().copied().find(must_go_on)?;
         self.live.stalled.remove(&id);
         self.nodes[id].live.is_relieved = true;

@@ -164,10 +164,11 @@ impl Machine {
         let call_args = node.work.as_ref().and_then(|work| work.call_args.as_ref());
         let (Subject::Text(target) | Subject::Script(target)) = subject(&node.step, call_args.unwrap_or(args));
         let (op, target) = (tool_name(&node.step), shorten(&target, 500));
-        if owner == id {
+        // An op that is tried again may have children which run already, and they must be stopped first.
+        if owner == id || node.has_live_parts() {
             return Err(Error::new(
                 Code::BudgetExhausted,
-                format!("its limit on writes is spent, so `{op}` was not started"),
+                format!("the limit on writes is spent, so `{op}` was not started"),
             ));
         }
         self.record(id, Body::IntentDropped { op, target, limit_of: self.nodes[owner].address.clone() });

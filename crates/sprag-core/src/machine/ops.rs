@@ -39,7 +39,7 @@ impl Machine {
     /// Reports how an op that `Command::Start` began has ended.
     pub fn op_ended(&mut self, now: Time, step: &Address, outcome: Outcome, host: &dyn Host) {
         let Some(id) = self.running(now, step) else { return };
-        self.live.stalled.remove(&id);
+
         let outcome = match (outcome, self.nodes[id].work().op.broken.take()) {
             (Outcome::Done(_), Some(error)) => Outcome::Failed(*error),
             (outcome, _) => outcome,

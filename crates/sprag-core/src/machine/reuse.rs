@@ -2,7 +2,7 @@
 
 use super::env::Env;
 use super::meter::Activity;
-use super::node::{Id, Lookup, Phase};
+use super::node::{Id, Lookup, Part, Phase, Place};
 use super::{Command, Host, Machine};
 use crate::journal::{Body, Fingerprint, Source, Wait};
 use crate::plan::{OpCall, Position};
@@ -31,6 +31,11 @@ impl Machine {
         self.record(id, Body::StepReused { source, op, args, identity, value });
     }
 
+    /// `verify` must see the world as it is now, so nothing in it takes a value from elsewhere.
+    fn is_in_verify(&self, id: Id) -> bool {
+        self.ancestry(id).any(|id| matches!(self.nodes[id].place, Place::Slot(Part::Verify, _)))
+    }
+
     pub(super) fn is_reusable(&self, id: Id, fingerprint: &Fingerprint) -> bool {
         let node = &self.nodes[id];
         let Some(history) = &self.live.history else { return false };
@@ -40,6 +45,7 @@ impl Machine {
         history.success(&node.address, fingerprint).is_some_and(|it| !it.is_cut || !self.outlets(id).is_read())
             && node.step.op().is_none_or(|op| !op.signature.reads_files && op.from.is_none())
             && node.work.as_ref().is_none_or(|work| work.args.is_none())
+            && !self.is_in_verify(id)
             && self.given.from.as_ref().is_none_or(is_before)
     }
 
@@ -71,7 +77,8 @@ impl Machine {
 
     /// The cache keeps values and not items, so a step whose stream is read goes without it.
     fn cache_key(&self, id: Id, op: Option<&Fingerprint>, host: &dyn Host) -> Option<String> {
-        let cache = self.nodes[id].step.cache.as_ref().filter(|_| !self.outlets(id).is_consumed())?;
+        let cache =
+            self.nodes[id].step.cache.as_ref().filter(|_| !self.outlets(id).is_consumed() && !self.is_in_verify(id))?;
         if let Some(Fingerprint { op, args, identity }) = op {
             let secrets =
                 self.nodes[id].step.op().into_iter().flat_map(|op| &op.secrets).filter_map(|name| host.secret(name));

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::Machine;
 use super::meter::{Activity, Meter};
-use super::node::{Bound, Id, Inside, Node, Part, Phase, Place, Purpose, ROOT, Scope, Slot, SlotState, Soft, Stop};
+use super::node::{
+    Bound, Id, Inside, Lookup, Node, Part, Phase, Place, Purpose, ROOT, Scope, Slot, SlotState, Soft, Stop,
+};
 use super::state::{Cell, Held};
 use super::stream::Log;
 use crate::journal::Wait;
@@ -99,13 +101,13 @@ impl Machine {
         self.nodes[id].below().into_iter().for_each(|below| self.free(below));
         self.close_cursor(id);
         self.set_alarm(id, None);
-        self.live.stalled.remove(&id);
         let node = self.nodes.remove(id);
         self.live.by_address.remove(&node.address);
     }
 
     pub(super) fn set_phase(&mut self, id: Id, phase: Phase) {
         self.count_phase(id, -1);
+        self.live.stalled.remove(&id);
         self.nodes[id].phase = phase;
         self.count_phase(id, 1);
         let activity = match &self.nodes[id].phase {
@@ -195,6 +197,8 @@ impl Machine {
         self.set_phase(id, Phase::Ended);
         self.set_alarm(id, None);
         self.pause_cursor(id);
+        // The cache's answer finds no step, so a retry asks again.
+        self.nodes[id].live.lookup = Lookup::NotAsked;
         let node = &self.nodes[id];
         // What may be run again is kept, with the successes inside it.
         let is_kept = match end {
