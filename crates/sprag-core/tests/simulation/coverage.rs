@@ -12,14 +12,14 @@ const REQUIRED: &str = "completed, failed, cancelled, waiting, blocked, uncertai
     durability sync, durability async, durability exit, durability none, \
     crashes, crashes during recovery, seeds crashed at every position, cut writes, once write run again, not started, \
     write resolved after a cancel, replays compared, outputs compared, failures compared, write orders compared, \
-    reruns, replay, reused by a rerun, reused from the cache, \
+    reruns, reruns compared, given, replay, reused by a rerun, reused from the cache, \
     do, switch, loop, for_each in a list, for_each from a stream, race, workflow, until, yielded item, skipped, after, \
     update, retry, on_error, verify, verify inconclusive, finally, question, timer, message, approval, limit, emit, \
     tool, hook, child, checkpoint, stream reset, op deferred, producer held back, item dropped, write dropped, \
     step dropped, resolved completed, resolved absent, cancel of a running step, cancel of a step to come, \
     stop by timeout, stop by limit, stop by a cancel step, stop by replace, stop of an unwanted producer, \
     error denied, error loop_limit, error no_case_matched, error item_cancelled, error stream_cut, \
-    error stream_diverged, error children_pending, error budget_exhausted, error timeout";
+    error stream_diverged, error children_pending, error budget_exhausted, error timeout, error undefined_value";
 
 #[derive(Default)]
 pub struct Coverage(BTreeMap<&'static str, u64>);
@@ -57,6 +57,7 @@ impl Coverage {
             Body::StepCompleted { updates, .. } if !updates.is_empty() => "update",
             Body::StepFailed { error } => failure(error),
             Body::StepReused { source: Source::Cache, .. } => "reused from the cache",
+            Body::StepReused { source: Source::Given, .. } => "given",
             Body::StepReused { .. } => "reused by a rerun",
             Body::StepSkipped => "skipped",
             Body::StepDropped => "step dropped",
@@ -103,6 +104,7 @@ fn failure(error: &Error) -> &'static str {
         Code::ChildrenPending => "error children_pending",
         Code::BudgetExhausted => "error budget_exhausted",
         Code::Timeout => "error timeout",
+        Code::UndefinedValue => "error undefined_value",
         _ => "other errors",
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use sprag_core::catalog::Signature;
-use sprag_core::journal::{Body, Creation, Event, History};
-use sprag_core::machine::{Command, Host, Machine, Outcome, Start};
+use sprag_core::journal::{Body, Creation, Event, History, Wait};
+use sprag_core::machine::{Command, Host, Machine, Start};
 use sprag_core::plan::{Durability, Workflow};
 use sprag_core::resources::Resources;
 use sprag_core::{Address, Map, Time};
@@ -22,6 +22,7 @@ use crate::store::Store;
 const MAX_MOVES: u32 = 200_000;
 
 /// A batch whose runs share a budget of writes.
+#[derive(Default)]
 pub struct FakeHost(Cell<u64>);
 
 impl Host for FakeHost {
@@ -52,7 +53,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    fn machine(&self) -> Machine {
+    pub fn machine(&self) -> Machine {
         let history = self.earlier.as_ref().map(|events| {
             let mut history = History::default();
             history.add_run(events, true);
@@ -70,20 +71,22 @@ pub struct Driver {
     pub durability: Durability,
     pub machine: Machine,
     /// Only replays, and must be what `machine` is. It has seen so many events.
-    shadow: (Machine, usize),
+    pub shadow: (Machine, usize),
     pub store: Store,
     pub ledger: Ledger,
     pub world: World,
     pub actors: Vec<Actor>,
-    lookups: Vec<(Address, String)>,
+    pub lookups: Vec<(Address, String)>,
     /// Operators cancel, people deny, and ops fail or stray when their scripts do not say so.
     pub is_wild: bool,
     /// Something of that kind has happened, which the journal need not show.
     pub is_disturbed: bool,
-    crashes_left: u32,
-    restarts_left: u32,
+    pub crashes_left: u32,
+    pub restarts_left: u32,
     /// Without a journal to resume from, a crash has ended it.
     pub is_abandoned: bool,
+    /// The interpreter gave its result.
+    pub is_compared: bool,
     pub coverage: Coverage,
 }
 
@@ -108,6 +111,7 @@ impl Driver {
             crashes_left: [0, 1, 1, 3][rng.usize(..4)],
             restarts_left: rng.u32(0..3),
             is_abandoned: false,
+            is_compared: false,
             coverage: Coverage::default(),
             setup,
             rng,
@@ -165,7 +169,7 @@ impl Driver {
         self.actors.iter_mut().find(|actor| actor.start.step == *step)
     }
 
-    fn take_commands(&mut self) {
+    pub fn take_commands(&mut self) {
         for command in self.machine.take_commands() {
             match command {
                 Command::Start(start) => {
@@ -225,7 +229,7 @@ impl Driver {
         let is_agreed = summary.intents.len() == self.actors.len() && summary.intents.keys().all(is_running);
         assert!(is_agreed, "the summary's intents are not the ops that run");
         let is_cancelled = self.ledger.is(&Address::root(), |run| run.is_cancelled);
-        let is_real = |(step, (_, wait)): (&Address, &(u64, sprag_core::journal::Wait))| {
+        let is_real = |(step, (_, wait)): (&Address, &(u64, Wait))| {
             self.machine.is_live(step) || (is_cancelled && wait.kind() == "uncertain")
         };
         assert!(summary.waits.iter().all(is_real), "the summary lists a wait that is over");
@@ -279,113 +283,6 @@ impl Driver {
             _ if may_restart && self.machine.can_park() && self.chance(50) => self.park(),
             _ => self.end_a_wait(true),
         }
-    }
-
-    /// How many events are on disk, if the owner dies now.
-    fn crash_point(&mut self) -> Option<usize> {
-        let (durable, recorded) = (self.store.durable, self.store.events.len());
-        if let Some(planned) = self.setup.crash_at.take_if(|planned| *planned <= recorded) {
-            return Some(planned.max(durable));
-        }
-        let is_recovering = self.store.events.iter().rev().take(4).any(|event| event.body == Body::RunResumed);
-        let crashes = self.crashes_left > 0 && self.chance(if is_recovering { 20 } else { 4 });
-        self.crashes_left -= u32::from(crashes);
-        self.coverage.add("crashes during recovery", u64::from(crashes && is_recovering));
-        crashes.then(|| if self.chance(40) { durable } else { self.rng.usize(durable..=recorded) })
-    }
-
-    fn crash(&mut self, kept: usize) {
-        self.count("crashes");
-        self.store.events.truncate(kept);
-        if self.durability == Durability::None {
-            self.is_abandoned = true;
-            return self.check_cut_writes();
-        }
-        self.store.flush_all();
-        self.ledger = Ledger::new(self.setup.model.clone());
-        self.store.events.iter().for_each(|event| self.ledger.apply(event));
-        self.check_cut_writes();
-        if self.shadow.1 > kept {
-            self.shadow = (self.setup.machine(), 0);
-        }
-        self.replay();
-        self.take_over();
-    }
-
-    /// Without any workflow, the report of a dead run lists each `once` write that was running.
-    fn check_cut_writes(&mut self) {
-        let mut summary = sprag_core::journal::Summary::default();
-        self.store.least_kept().for_each(|event| summary.apply(event));
-        let pending = summary.report("run", false).pending;
-        for actor in self.actors.iter().filter(|it| it.is_launched && it.start.effect == sprag_core::Effect::Once) {
-            let is_listed = pending.iter().any(|it| it.id == actor.start.step && it.wait.kind() == "uncertain");
-            assert!(is_listed, "the report does not list the cut write `{}`", actor.start.step);
-            self.coverage.add("cut writes", 1);
-        }
-    }
-
-    /// A new process reads the journal.
-    fn replay(&mut self) {
-        (self.machine, self.actors, self.lookups) = (self.setup.machine(), Vec::new(), Vec::new());
-        for event in &self.store.events {
-            self.machine.replay(event).unwrap_or_else(|error| panic!("the journal cannot be replayed: {error}"));
-        }
-        self.now.0 += self.rng.i64(0..30);
-    }
-
-    fn take_over(&mut self) {
-        if self.is_wild && self.chance(3) {
-            self.cancel_something();
-        }
-        if !self.machine.is_final() {
-            self.machine.start(self.now, Map::new());
-        }
-    }
-
-    fn park(&mut self) {
-        let status = self.ledger.summary.parked_status();
-        self.machine.record_outside(self.now, &Address::root(), Body::RunParked { status });
-        self.take_events();
-        let report = self.ledger.summary.report("run", false);
-        assert!(report.status == status && !report.pending.is_empty(), "the run parks for no stated reason");
-        self.hand_over();
-    }
-
-    fn pause(&mut self) {
-        self.machine.pause();
-        let (before, mut grace) = (self.store.events.len(), self.rng.u32(0..6));
-        loop {
-            self.machine.advance(self.now, &self.host, usize::MAX);
-            self.take_events();
-            self.take_commands();
-            match self.actors.iter().position(|actor| actor.is_launched && actor.can_move()).filter(|_| grace > 0) {
-                Some(at) => self.move_actor(at),
-                None => {
-                    let Some(actor) = self.actors.pop() else { break };
-                    let outcome = if actor.is_launched { Outcome::Stopped } else { Outcome::NotStarted };
-                    self.machine.op_ended(self.now, &actor.start.step, outcome, &self.host);
-                }
-            }
-            grace = grace.saturating_sub(1);
-        }
-        let starts = self.store.events[before..].iter().any(|event| matches!(event.body, Body::StepStarted { .. }));
-        assert!(!starts, "an op starts during a pause");
-        if !self.machine.is_final() {
-            self.machine.record_outside(self.now, &Address::root(), Body::RunPaused { error: None });
-            self.take_events();
-            self.hand_over();
-        }
-    }
-
-    /// The owner leaves in good order. A decision may be recorded before the next one comes.
-    fn hand_over(&mut self) {
-        self.restarts_left -= 1;
-        self.store.flush_all();
-        self.replay();
-        if self.chance(50) {
-            self.end_a_wait(true);
-        }
-        self.take_over();
     }
 
     fn finish(&mut self) {

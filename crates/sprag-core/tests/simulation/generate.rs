@@ -51,6 +51,7 @@ struct Generator<'a> {
     /// How many more steps it may make. Each block gets one in any case.
     budget: i32,
     names: u32,
+    breaks_templates: bool,
     steps: BTreeMap<String, Rc<Step>>,
 }
 
@@ -58,9 +59,10 @@ pub fn generate(rng: &mut Rng) -> Model {
     let common = (1 << Feature::Writes as u32) | (1 << Feature::Failures as u32) | (1 << Feature::Streams as u32);
     let features = rng.u32(..) | (rng.u32(..) & common);
     let budget = rng.i32(2..12);
-    let mut generator = Generator { rng, features, budget, names: 0, steps: BTreeMap::new() };
+    let breaks_templates = rng.u32(0..10) == 0;
+    let mut generator = Generator { rng, features, budget, names: 0, breaks_templates, steps: BTreeMap::new() };
     let root = generator.file(0);
-    Model { root, steps: generator.steps }
+    Model { root, has_broken_templates: breaks_templates, steps: generator.steps }
 }
 
 impl Generator<'_> {
@@ -107,6 +109,7 @@ impl Generator<'_> {
     /// Lists and replaced values of the state stay out, or values would double with each update.
     fn atom(&mut self, scope: &Scope) -> Expr {
         match self.pick(&scope.state) {
+            _ if self.breaks_templates && self.chance(8) => Expr::Broken,
             Some((key, Merge::Add)) if self.chance(40) => Expr::State(key),
             _ if self.chance(20) => Expr::Int(self.rng.i64(0..4)),
             _ if self.chance(50) => scope.values[scope.values.len() - 1].clone(),
@@ -200,6 +203,7 @@ impl Generator<'_> {
         if let Some((key, merge)) = self.pick(&outer.updatable).filter(|_| self.chance(35)) {
             let own = Expr::Name(step.id.clone());
             let value = match merge {
+                _ if self.breaks_templates && self.chance(25) => Expr::Broken,
                 Merge::Add => Expr::Int(self.rng.i64(1..4)),
                 Merge::Extend => Expr::List(vec![own, Expr::Int(self.names.into())]),
                 Merge::Replace | Merge::Append => own,

@@ -108,6 +108,7 @@ impl Interpreter<'_> {
             Expr::Int(number) => (*number).into(),
             Expr::Name(name) => scope.get(name).expect("the generator reads only what is there").value.clone(),
             Expr::Guarded(name) => scope.get(name).map_or((-1).into(), |done| done.value.clone()),
+            Expr::Broken => unreachable!("such a workflow is not interpreted"),
             Expr::State(key) => self.cells[cell(scope, key)].clone(),
             Expr::List(list) => list.iter().map(|x| self.eval(x, scope)).collect(),
         }

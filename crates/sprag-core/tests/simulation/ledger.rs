@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use sprag_core::journal::{Body, Decision, Event, Status, StopReason, Summary, Wait};
+use sprag_core::journal::{Body, Decision, Event, Source, Status, StopReason, Summary, Wait};
 use sprag_core::{Address, Effect, Value};
 
 use crate::catalog::streams;
@@ -22,6 +22,8 @@ pub struct Entry {
     pub is_halted: bool,
     /// Its value came from `on_error`, from a person or from `verify`, and not from its own work.
     pub is_stood_in: bool,
+    /// Its value and items were given with the rerun.
+    pub is_given: bool,
     pub is_handling: bool,
     pub is_in_finally: bool,
     pub is_approved: bool,
@@ -189,6 +191,7 @@ impl Ledger {
                 entry.owes_finally = step.and_then(|it| it.on_error.as_ref()).is_some_and(|it| !it.finally.is_empty());
             }
             Body::StepReturned { .. } => entry.is_halted = false,
+            Body::StepReused { source: Source::Given, .. } => entry.is_given = true,
             Body::VerifyStarted => {
                 let probe = at.child(&format!("v{}", name(at)));
                 self.entries.retain(|below, _| !below.is_within(&probe));
@@ -262,7 +265,9 @@ impl Ledger {
 
     /// The address of the producer that a consumer names.
     pub fn producer(&self, consumer: &Address, from: &str) -> Option<Address> {
-        ancestry(consumer).map(|above| above.child(from)).find(|producer| self.entries.contains_key(producer))
+        ancestry(consumer)
+            .map(|above| above.child(from))
+            .find(|producer| self.is(producer, |it| it.first_seen.is_some()))
     }
 
     /// The items of a stream that has ended whole, where the journal shows them at one step.
@@ -270,7 +275,7 @@ impl Ledger {
         let (entry, step) = (&self.entries[producer], self.model.step(producer.as_str())?);
         assert!(entry.completed.is_some() && !entry.is_stood_in, "the cut stream of `{producer}` is collected");
         match (&step.kind, step.blocks().iter().find_map(|block| block.yields.as_ref())) {
-            (_, None) => Some(&entry.items),
+            (_, yields) if yields.is_none() || entry.is_given => Some(&entry.items),
             (Kind::Do(_) | Kind::Workflow(..), Some(inner)) if self.model.steps[inner].when.is_none() => {
                 self.whole_stream(&producer.child(inner))
             }
@@ -280,7 +285,7 @@ impl Ledger {
 
     fn check_streams(&self, at: &Address, step: &Step, value: &Value) {
         let entry = &self.entries[at];
-        if entry.is_stood_in || entry.met_until {
+        if entry.is_stood_in || entry.is_given || entry.met_until {
             return;
         }
         if step.op().is_some_and(|op| streams(op.name)) && !entry.items.is_empty() {

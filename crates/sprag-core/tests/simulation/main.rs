@@ -10,8 +10,10 @@ mod driver;
 mod generate;
 mod interpret;
 mod ledger;
+mod long;
 mod model;
 mod overlap;
+mod owners;
 mod people;
 mod store;
 mod text;
@@ -27,7 +29,7 @@ use driver::{Driver, Setup};
 use sprag_core::catalog::Catalog;
 use sprag_core::journal::{Creation, Rerun};
 use sprag_core::plan::Durability;
-use sprag_core::{Value, compile};
+use sprag_core::{Address, Value, compile};
 
 const SEEDS: Range<u64> = 0..3000;
 /// With fewer seeds, some rare thing may fairly not be reached.
@@ -104,10 +106,17 @@ fn simulate(seed: u64, catalog: &Catalog, coverage: &mut Coverage) -> Result<(),
     }
     if seed % RERUN == 1 && first.durability != Durability::None {
         coverage.add("reruns", 1);
-        let rerun = Some(Rerun { of: "run".into(), ..Rerun::default() });
+        let steps = &setup.model.root.block.steps;
+        let step = Address::from(steps[setup.seed as usize % steps.len()].id.as_str());
+        let rerun = Some(match seed / RERUN % 4 {
+            0 => Rerun { from: Some(step), ..Rerun::default() },
+            1 => Rerun { set: [(step, vec![1.into(), 2.into()].into())].into(), ..Rerun::default() },
+            _ => Rerun::default(),
+        });
         let creation = Creation { rerun, nonce: "second".into(), ..setup.creation.clone() };
-        let setup = Setup { creation, seed: setup.seed ^ 1, earlier: Some(Rc::new(first.store.events)), ..setup };
-        run(seed, setup, coverage, &|rerun| verdict::check_rerun(rerun, &first.world))?;
+        let setup =
+            Setup { creation, seed: setup.seed ^ 1, earlier: Some(Rc::new(first.store.events.clone())), ..setup };
+        run(seed, setup, coverage, &|rerun| verdict::check_rerun(rerun, &first))?;
     }
     Ok(())
 }

@@ -12,6 +12,8 @@ pub enum Expr {
     Guarded(String),
     State(String),
     List(Vec<Expr>),
+    /// It fails when it is evaluated.
+    Broken,
 }
 
 #[derive(Clone, Debug)]
@@ -114,6 +116,7 @@ pub struct File {
 
 pub struct Model {
     pub root: File,
+    pub has_broken_templates: bool,
     pub steps: BTreeMap<String, Rc<Step>>,
 }
 

@@ -25,6 +25,7 @@ fn atom(x: &Expr) -> String {
         Expr::Name(name) => name.clone(),
         Expr::Guarded(name) => format!("({name} | default(-1))"),
         Expr::State(key) => format!("state.{key}"),
+        Expr::Broken => "inputs.x.absent".into(),
         Expr::List(list) => format!("[{}]", list.iter().map(atom).collect::<Vec<_>>().join(", ")),
     }
 }

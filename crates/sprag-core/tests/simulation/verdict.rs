@@ -1,15 +1,22 @@
 //! Judges a run that has ended, against the interpreter and against the run that it repeats.
 
-use sprag_core::journal::{Body, Decision, Status};
+use sprag_core::journal::{Body, Decision, Event, Status};
 use sprag_core::{Address, Effect};
 
-use crate::actors::World;
 use crate::catalog::plain;
 use crate::driver::Driver;
 use crate::interpret::{Exit, interpret};
+use crate::model::Kind;
+
+fn is_foreseeable(driver: &Driver) -> bool {
+    !(driver.is_abandoned
+        || driver.is_disturbed
+        || driver.ledger.is_disturbed
+        || driver.setup.model.has_broken_templates)
+}
 
 pub fn compare_with_interpreter(driver: &mut Driver) {
-    if driver.is_abandoned || driver.is_disturbed || driver.ledger.is_disturbed {
+    if !is_foreseeable(driver) {
         return;
     }
     let (ledger, setup) = (&driver.ledger, &driver.setup);
@@ -46,6 +53,7 @@ pub fn compare_with_interpreter(driver: &mut Driver) {
     let has_order = expected.len() > 1;
     driver.coverage.add("write orders compared", u64::from(has_order));
     driver.count(compared);
+    driver.is_compared = true;
 }
 
 /// Every `once` write that happened is on record as finished, or was settled by a decision.
@@ -63,10 +71,25 @@ pub fn check_writes_are_known(driver: &Driver) {
     }
 }
 
-/// A rerun repeats a `once` write of the run before it only with an approval.
-pub fn check_rerun(rerun: &Driver, earlier: &World) {
-    for step in rerun.world.launched.keys().filter(|step| earlier.results.contains_key(*step)) {
-        let is_reviewed = |event: &sprag_core::journal::Event| {
+/// A rerun repeats a `once` write of the run before it only with an approval, and with nothing changed it gives the
+/// same outputs.
+pub fn check_rerun(rerun: &mut Driver, earlier: &Driver) {
+    let is_failure = |event: &Event| {
+        matches!(event.body, Body::StepFailed { .. } | Body::RetryScheduled { .. } | Body::HandlerStarted { .. })
+    };
+    let has_race = rerun.setup.model.steps.values().any(|step| matches!(step.kind, Kind::Race(_)));
+    let is_same = rerun.setup.creation.rerun.as_ref().is_some_and(|it| it.set.is_empty());
+    if earlier.is_compared
+        && is_same
+        && is_foreseeable(rerun)
+        && !has_race
+        && !earlier.store.events.iter().any(is_failure)
+    {
+        assert_eq!(rerun.ledger.summary.outputs, earlier.ledger.summary.outputs, "the rerun gives other outputs");
+        rerun.count("reruns compared");
+    }
+    for step in rerun.world.launched.keys().filter(|step| earlier.world.results.contains_key(*step)) {
+        let is_reviewed = |event: &Event| {
             event.step == *step && matches!(&event.body, Body::WaitOpened(wait) if wait.kind() == "replay")
         };
         assert!(rerun.store.events.iter().any(is_reviewed), "the rerun repeats `{step}` without a review");
