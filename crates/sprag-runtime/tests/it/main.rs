@@ -1,3 +1,4 @@
 //! The integration tests of the runtime, in one binary so that linking stays quick.
 
+mod engine;
 mod store;
