@@ -1,7 +1,12 @@
+mod batches;
+mod blocks;
 mod files;
 mod http;
+mod kills;
 mod mock_model;
 mod models;
 mod processes;
 mod project;
+mod resume;
 mod rows;
+mod workflow_examples;
