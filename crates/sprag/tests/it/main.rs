@@ -1,5 +1,6 @@
 mod batches;
 mod blocks;
+mod check;
 mod files;
 mod http;
 mod kills;
@@ -9,4 +10,5 @@ mod processes;
 mod project;
 mod resume;
 mod rows;
+mod templates;
 mod workflow_examples;
