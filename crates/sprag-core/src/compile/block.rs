@@ -51,6 +51,9 @@ impl Compiler<'_> {
             self.diagnostics.error(node.span, "expected a block, found a list").hint("put the list under `steps:`");
             return Parts { steps: Some(node), ..Parts::default() };
         }
+        if self.diagnostics.expect(node, "a block: a map with `steps` or `result`", node.as_map()).is_none() {
+            return Parts::default();
+        }
         let parts = Parts::of(node);
         let errors = self.diagnostics.errors();
         self.diagnostics.keys(node, &[own, &BLOCK_KEYS].concat());

@@ -102,6 +102,9 @@ impl Compiler<'_> {
                     None if path == "run" && matches!(&**name, "status" | "error" | "usage") => {
                         (name, Some(format!("`run.{name}` exists inside `finally`")))
                     }
+                    None if path.ends_with(".output") && fields.is_empty() => {
+                        (name, Some(format!("declare it in that step: `output: {{{name}: string}}`")))
+                    }
                     None if path == "inputs" && fields.is_empty() => {
                         (name, Some(format!("declare it: `inputs: {{{name}: string}}`")))
                     }

@@ -89,6 +89,10 @@ impl Reader {
                 let hint = "a choice of values is `{enum: [a, b]}`".to_owned();
                 (self.refuse("a list type holds exactly one type, as in `[string]`".into(), Some(hint)), false)
             }
+            Value::Object(map) if map.get("required").is_some_and(|required| required.as_bool().is_some()) => {
+                let hint = "a field is required unless it has a `default`, or its type ends in `?`, as in `string?`";
+                (self.refuse("a field does not take `required: true` or `false`".into(), Some(hint.into())), false)
+            }
             Value::Object(map) if SCHEMA_MARKS.iter().any(|mark| map.get(mark).is_some()) => {
                 let schema = Schema::new(declaration, &self.path).map_err(|problems| self.problems.extend(problems));
                 (schema.map_or(Type::Any, |schema| Type::Schema(Arc::new(schema))), map.get("default").is_some())

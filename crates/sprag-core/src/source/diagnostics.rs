@@ -114,11 +114,24 @@ impl Diagnostics {
         sorted
     }
 
+    /// A no-break space looks like the space that YAML wants, and may be the cause of any error near it.
+    fn hint_for(&self, found: &Diagnostic) -> Option<String> {
+        let text = &self.sources[found.span.file].text;
+        let (before, after) = text.split_at(text.floor_char_boundary(found.span.start));
+        let line = [before.rsplit('\n').next()?, after.split('\n').next()?].concat();
+        let in_syntax =
+            line.trim_start_matches(' ').starts_with('\u{a0}') || line.contains(":\u{a0}") || line.contains("-\u{a0}");
+        match in_syntax && found.level == Level::Error {
+            true => Some("this line holds a no-break space (U+00A0): replace it with a plain space".into()),
+            false => found.hint.clone(),
+        }
+    }
+
     pub fn located(&self) -> Vec<Located> {
         let locate = |found: &Diagnostic| {
             let source = &self.sources[found.span.file];
             let (line, column) = line_and_column(&source.text, found.span.start);
-            let Diagnostic { level, message, hint, .. } = found.clone();
+            let (Diagnostic { level, message, .. }, hint) = (found.clone(), self.hint_for(found));
             Located { level, file: source.path.clone(), line, column, message, hint }
         };
         self.sorted().into_iter().take(SHOWN).map(locate).collect()
@@ -154,7 +167,7 @@ impl Diagnostics {
             let place = AnnotationKind::Primary.span(start - line_start..end - line_start);
             title.element(Snippet::source(&text[line_start..line_end]).line_start(line).path(path).annotation(place))
         };
-        if let Some(hint) = &found.hint {
+        if let Some(hint) = self.hint_for(found) {
             group = group.element(annotate_snippets::Level::HELP.message(hint));
         }
         renderer.render(&[group])

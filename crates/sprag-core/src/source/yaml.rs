@@ -53,6 +53,8 @@ fn syntax_hint(text: &str, at: usize, message: &str) -> Option<&'static str> {
     let is_unquoted = |at: usize| line[..at].matches(['"', '\'']).count().is_multiple_of(2);
     Some(match line.find("{{").or(line.find("{%")) {
         _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces: YAML takes no tabs",
+        _ if line.starts_with("```") => "remove the Markdown fence around the workflow",
+        _ if line.trim_start().starts_with("//") => "a comment starts with `#`",
         Some(braces) if is_unquoted(braces) => QUOTE_IT,
         _ if message.contains("escape") => "inside double quotes a `\\` starts an escape: use single quotes",
         _ if message.contains("quote") => "a quote ends its string: use the other kind of quote inside it",
@@ -109,6 +111,9 @@ impl Builder<'_> {
     fn typed(&mut self, text: &str, span: Span) -> Option<crate::Value> {
         let hint = "quote it to keep it as text";
         let value = scalar::resolve(text).map_err(|why| self.diagnostics.error(span, why).hint(hint)).ok()?;
+        if value.as_str().is_some() && self.diagnostics.source(span.file).path.ends_with(".json") {
+            self.diagnostics.error(span, format!("`{text}` is not JSON")).hint("put text in double quotes");
+        }
         if text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) {
             self.diagnostics.note(span, format!("`{text}` is read as the number {value}")).hint(hint);
         }

@@ -146,8 +146,12 @@ fn the_usual_yaml_mistakes_get_their_cure() {
         steps:⏎  a: {set: 1} ==> flow.yaml:2: & `- id:`
         steps: [{id: a, set: 1} ==> flow.yaml:1: & close each
         steps: []⏎---⏎steps: [] ==> second YAML document
+        ```yaml⏎steps: []⏎``` ==> Markdown fence
+        inputs: {a: {type: string, required: false}}⏎steps: [] ==> `string?`
     "#;
     table(cases, |flow| refusal(check(flow)), mentions);
+    assert!(refusal(check("steps:\n\u{a0}\u{a0}- {id: a, set: 1}")).contains("no-break space"));
+    assert!(refusal(check_files(&[("flow.json", r#"{"outputs": {"v": NaN}}"#)])).contains("`NaN` is not JSON"));
 }
 
 #[test]
