@@ -7,7 +7,7 @@ use super::node::{Id, Part, Phase, Place};
 use super::stream::{Closed, Log, LogAt};
 use super::{Machine, Misfit};
 use crate::journal::{Body, StopReason};
-use crate::plan::{Kind, Overlap};
+use crate::plan::{Block, Kind, Overlap, Step};
 use crate::{Effect, Value};
 
 /// How many items may wait for an op that reads a stream.
@@ -101,7 +101,7 @@ impl Machine {
         stalled.into_iter().flatten().for_each(|producer| self.wake(producer));
     }
 
-    /// Stops a read whose consumers have all left, and whose value and items nothing else needs.
+    /// Stops a read whose consumers have all left, and whose value, items and updates nothing else needs.
     pub(super) fn stop_if_unwanted(&mut self, id: Id) -> bool {
         let node = &self.nodes[id];
         let Place::Slot(part, slot) = node.place else { return false };
@@ -114,7 +114,7 @@ impl Machine {
                 && scope.block.yields != Some(slot)
         });
         let stops =
-            is_unwanted && node.step.effect == Effect::Read && node.step.update.is_empty() && node.stop.is_none();
+            is_unwanted && node.step.effect == Effect::Read && !updates_outer_state(&node.step) && node.stop.is_none();
         if stops {
             self.record(id, Body::StopRequested { reason: StopReason::Unwanted, by: None, error: None });
         }
@@ -181,4 +181,11 @@ impl Machine {
         self.nodes[id].live.is_relieved = true;
         Some(id)
     }
+}
+
+fn updates_outer_state(step: &Step) -> bool {
+    let reaches_out =
+        |block: &Arc<Block>| block.lanes.iter().any(|(key, _)| block.state.iter().all(|own| own.name != *key));
+    !step.update.is_empty()
+        || step.kind.blocks().iter().chain(step.on_error.iter().map(|it| &it.block)).any(reaches_out)
 }

@@ -10,7 +10,7 @@ use sprag_core::journal::{Body, Creation, Event, History, Wait};
 use sprag_core::machine::{Command, Host, Machine, Start};
 use sprag_core::plan::{Durability, Workflow};
 use sprag_core::resources::Resources;
-use sprag_core::{Address, Map, Time};
+use sprag_core::{Address, Effect, Map, Time};
 
 use crate::actors::{Actor, World};
 use crate::coverage::Coverage;
@@ -178,6 +178,9 @@ impl Driver {
                     self.actors.push(Actor::new(start));
                 }
                 Command::Stop { step, interrupt } => {
+                    let is_once = self.actor(&step).is_some_and(|actor| actor.start.effect == Effect::Once);
+                    let is_hard = || ancestry(&step).any(|above| self.ledger.is(&above, |it| it.was_stopped_hard));
+                    assert!(!(is_once && interrupt) || is_hard(), "the `once` write `{step}` is not let finish");
                     self.actor(&step).into_iter().for_each(|actor| actor.stop = Some(interrupt));
                 }
                 Command::Proceed { step } | Command::Readable { step } => {
@@ -233,6 +236,9 @@ impl Driver {
             self.machine.is_live(step) || (is_cancelled && wait.kind() == "uncertain")
         };
         assert!(summary.waits.iter().all(is_real), "the summary lists a wait that is over");
+        for actor in self.actors.iter().filter(|actor| actor.stop.is_none()) {
+            assert!(self.ledger.stopped_by(&actor.start.step).is_none(), "`{}` is not told to stop", actor.start.step);
+        }
         let is_busy = !self.lookups.is_empty() || self.actors.iter().any(Actor::can_move);
         let is_waiting = summary.waits.keys().any(|step| self.machine.is_live(step));
         assert!(is_busy || is_waiting, "the run is idle with nothing pending");

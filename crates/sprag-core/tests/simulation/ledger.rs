@@ -34,6 +34,8 @@ pub struct Entry {
     pub taken: u64,
     pub running: u64,
     pub met_until: bool,
+    /// An operator, a timeout or a limit has stopped it at some time.
+    pub was_stopped_hard: bool,
     pub first_seen: Option<sprag_core::Time>,
 }
 
@@ -42,6 +44,7 @@ pub struct Ledger {
     pub summary: Summary,
     pub entries: BTreeMap<Address, Entry>,
     pub messages: BTreeMap<String, u64>,
+    tokens: Option<u64>,
     /// Something has happened whose result depends on timing, so the interpreter cannot foretell the run.
     pub is_disturbed: bool,
 }
@@ -66,7 +69,8 @@ fn name(address: &Address) -> &str {
 impl Ledger {
     pub fn new(model: Rc<Model>) -> Self {
         let (entries, messages) = Default::default();
-        Self { model, summary: Summary::default(), entries, messages, is_disturbed: false }
+        let tokens = model.root.limit.filter(|(name, _)| *name == "tokens").map(|(_, most)| most);
+        Self { model, summary: Summary::default(), entries, messages, tokens, is_disturbed: false }
     }
 
     fn entry(&mut self, address: &Address) -> &mut Entry {
@@ -101,6 +105,22 @@ impl Ledger {
         self.summary.apply(event);
     }
 
+    /// The cancel or the failure that reaches an address. `finally` is spared, and so is `verify` unless the run is
+    /// cancelled.
+    pub fn stopped_by(&self, at: &Address) -> Option<(Address, &'static str)> {
+        let is_run_cancelled = self.is(&Address::root(), |run| run.is_cancelled);
+        for above in ancestry(at) {
+            if let Some(entry) = self.entries.get(&above).filter(|it| it.is_cancelled || it.is_halted) {
+                return Some((above, if entry.is_cancelled { "cancel" } else { "failure" }));
+            }
+            let is_spared = name(&above).starts_with('f') || (name(&above).starts_with('v') && !is_run_cancelled);
+            if is_spared && above.split_item().is_none() {
+                break;
+            }
+        }
+        None
+    }
+
     fn check_start(&self, event: &Event, step: Option<&Step>) {
         let at = &event.step;
         let is_start = match &event.body {
@@ -116,16 +136,13 @@ impl Ledger {
             return;
         }
         assert!(!self.is(at, |entry| entry.completed.is_some()), "a step that has completed starts again: {at}");
-        let is_run_cancelled = self.is(&Address::root(), |run| run.is_cancelled);
-        for above in ancestry(at) {
-            assert!(!self.is(&above, |it| it.is_cancelled), "`{at}` starts after the cancel of `{above}`");
-            assert!(!self.is(&above, |it| it.is_halted), "`{at}` starts after the failure of `{above}`");
-            let is_spared = name(&above).starts_with('f') || (name(&above).starts_with('v') && !is_run_cancelled);
-            if is_spared && above.split_item().is_none() {
-                break;
-            }
+        if let Some((above, what)) = self.stopped_by(at) {
+            panic!("`{at}` starts after the {what} of `{above}`");
         }
         if let Body::StepStarted { effect, op, .. } = &event.body {
+            let is_run_cancelled = self.is(&Address::root(), |run| run.is_cancelled);
+            let is_over_budget = self.tokens.is_some_and(|most| self.summary.spent.tokens >= most);
+            assert!(&**op != "model" || !is_over_budget, "a model is called past `limits.tokens`");
             let is_unresolved = self.summary.waits.values().any(|(_, wait)| wait.kind() == "uncertain");
             assert!(
                 *effect == Effect::Read || !is_unresolved || is_run_cancelled,
@@ -160,12 +177,17 @@ impl Ledger {
             }
             Body::ItemStarted { .. } => self.start_item(at),
             Body::ItemDropped => {
-                (self.entry(&parent(at)).taken, self.is_disturbed) = (self.entry(&parent(at)).taken + 1, true)
+                let slots = self.each_of(at).map(|each| each.concurrency);
+                let owner = self.entry(&parent(at));
+                assert!(Some(owner.running) == slots, "`{at}` is dropped although a slot is free");
+                owner.taken += 1;
+                self.is_disturbed = true;
             }
             Body::Item { value, .. } => entry.items.push(value.clone()),
             Body::StreamReset { kept } => entry.items.truncate(*kept as usize),
             Body::MessageReceived { channel, .. } => *self.messages.entry(channel.to_string()).or_default() += 1,
             Body::IntentDropped { .. } => self.is_disturbed = true,
+            Body::LimitsChanged { limits, .. } => self.tokens = limits.tokens,
             Body::WaitDecided { decision, by } => {
                 let is_completed = matches!(decision, Decision::Completed { .. });
                 entry.is_approved |= *decision == Decision::Approved;
@@ -177,6 +199,8 @@ impl Ledger {
             }
             Body::StopRequested { reason, error, .. } => {
                 (entry.is_cancelled, entry.is_halted) = (entry.is_cancelled || error.is_none(), error.is_some());
+                entry.was_stopped_hard |=
+                    matches!(reason, StopReason::Operator | StopReason::Timeout | StopReason::Limit);
                 let waited = entry.first_seen.map(|first| event.time.0 - first.0);
                 self.is_disturbed |= !matches!(reason, StopReason::Unwanted | StopReason::Failing);
                 let limit = step.and_then(|step| step.timeout).filter(|_| *reason == StopReason::Timeout);
@@ -291,6 +315,11 @@ impl Ledger {
         if step.op().is_some_and(|op| streams(op.name)) && !entry.items.is_empty() {
             assert_eq!(value.as_list(), Some(&entry.items[..]), "an item of `{at}` is lost or doubled");
         }
+        if let (Kind::Each(each), Some(results)) = (&step.kind, value.as_list()) {
+            assert_eq!(results.len() as u64, entry.taken, "a result of `{at}` is lost or doubled");
+            let is_streamed = each.block.yields.is_none() && !entry.items.is_empty();
+            assert!(!is_streamed || entry.items == results, "the stream of `{at}` is not its results in order");
+        }
         let Some(from) = step.from() else { return };
         let producer = self.producer(at, from).unwrap_or_else(|| panic!("`{at}` has ended before its producer began"));
         match (self.whole_stream(&producer), &step.kind) {
@@ -305,13 +334,17 @@ impl Ledger {
     /// Whether a consumer that reads straight from this producer has a full buffer.
     pub fn is_full(&self, producer: &Address) -> bool {
         let made = self.entries.get(producer).map_or(0, |entry| entry.items.len() as u64);
-        self.entries.iter().any(|(at, entry)| {
-            let is_reading = entry.is_open && !entry.met_until && !entry.is_stood_in;
-            let Some(Step { kind: Kind::Each(each), .. }) = self.model.step(at.as_str()).filter(|_| is_reading) else {
-                return false;
-            };
-            let is_its_consumer = each.from.as_deref() == Some(name(producer)) && at.is_within(&parent(producer));
-            is_its_consumer && each.overlap != "drop_oldest" && made >= entry.taken + each.buffer
-        })
+        let around = parent(producer);
+        self.entries.range(around.clone()..).take_while(|(at, _)| at.as_str().starts_with(around.as_str())).any(
+            |(at, entry)| {
+                let is_reading = entry.is_open && !entry.met_until && !entry.is_stood_in;
+                let Some(Step { kind: Kind::Each(each), .. }) = self.model.step(at.as_str()).filter(|_| is_reading)
+                else {
+                    return false;
+                };
+                let is_its_consumer = each.from.as_deref() == Some(name(producer)) && at.is_within(&around);
+                is_its_consumer && each.overlap != "drop_oldest" && made >= entry.taken + each.buffer
+            },
+        )
     }
 }

@@ -36,6 +36,9 @@ const SEEDS: Range<u64> = 0..3000;
 const ENOUGH_TO_COVER: u64 = 3000;
 /// One seed in so many is run again for each position of its journal, with a crash there.
 const SWEPT: u64 = 100;
+/// The cost of that grows with the square of the journal.
+const LONGEST_SWEPT: usize = 100;
+/// One seed in so many is followed by a rerun.
 const RERUN: u64 = 10;
 /// The search goes on past a failure, since a later one may be shorter.
 const MAX_FAILURES: usize = 30;
@@ -66,6 +69,7 @@ fn run(seed: u64, setup: Setup, coverage: &mut Coverage, judge: &dyn Fn(&mut Dri
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         driver.run();
         verdict::check_writes_are_known(&driver);
+        verdict::check_updates_count_once(&driver);
         judge(&mut driver);
     }));
     if let Err(panic) = outcome {
@@ -93,7 +97,7 @@ fn story(driver: &Driver) -> String {
 fn simulate(seed: u64, catalog: &Catalog, coverage: &mut Coverage) -> Result<(), Failure> {
     let setup = setup(seed, catalog)?;
     let first = run(seed, setup.clone(), coverage, &verdict::compare_with_interpreter)?;
-    if seed.is_multiple_of(SWEPT) {
+    if seed.is_multiple_of(SWEPT) && first.store.events.len() <= LONGEST_SWEPT {
         coverage.add("seeds crashed at every position", 1);
         for position in 1..=first.store.events.len() {
             run(

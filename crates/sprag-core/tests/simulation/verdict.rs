@@ -1,12 +1,12 @@
 //! Judges a run that has ended, against the interpreter and against the run that it repeats.
 
 use sprag_core::journal::{Body, Decision, Event, Status};
-use sprag_core::{Address, Effect};
+use sprag_core::{Address, Effect, Value};
 
 use crate::catalog::plain;
 use crate::driver::Driver;
 use crate::interpret::{Exit, interpret};
-use crate::model::Kind;
+use crate::model::{Kind, Merge};
 
 fn is_foreseeable(driver: &Driver) -> bool {
     !(driver.is_abandoned
@@ -30,7 +30,7 @@ pub fn compare_with_interpreter(driver: &mut Driver) {
         Err(Exit::Failed(code)) => (Err(Some(code)), "failures compared"),
         Err(Exit::Open) => return,
     };
-    let text = |result: &Result<sprag_core::Value, _>| result.clone().map(|value| value.to_string());
+    let text = |result: &Result<Value, _>| result.clone().map(|value| value.to_string());
     assert!(
         found == expected,
         "the result differs from the interpreter's\nfound {:?}\nnot   {:?}",
@@ -69,6 +69,30 @@ pub fn check_writes_are_known(driver: &Driver) {
         let has_strayed = driver.is_disturbed && driver.setup.model.step(step.as_str()).is_some_and(|it| it.streams());
         assert!(is_known || has_strayed, "the write `{step}` happened, and the journal does not say so");
     }
+}
+
+/// Whatever is cancelled, retried or cut around it, each recorded update is in the run's state exactly once.
+pub fn check_updates_count_once(driver: &Driver) {
+    let (Some(outputs), Some((key, merge))) =
+        (&driver.ledger.summary.outputs, driver.setup.model.root.block.state.first())
+    else {
+        return;
+    };
+    let state = outputs.get("out").and_then(Value::as_list).and_then(<[Value]>::last).expect("the state is an output");
+    let is_before_finally =
+        |event: &&Event| !(event.step.is_root() && matches!(event.body, Body::FinallyStarted { .. }));
+    let updates = driver.store.events.iter().take_while(is_before_finally).filter_map(|event| match &event.body {
+        Body::StepCompleted { updates, .. } => updates.get(key),
+        _ => None,
+    });
+    let length = |list: &Value| list.as_list().map(|list| list.len() as u64);
+    let (found, recorded) = match merge {
+        Merge::Replace => return,
+        Merge::Add => (state.as_u64(), updates.map(Value::as_u64).sum()),
+        Merge::Append => (length(state), Some(updates.count() as u64)),
+        Merge::Extend => (length(state), updates.map(length).sum()),
+    };
+    assert_eq!(found, recorded, "an update of `state.{key}` is lost or doubled");
 }
 
 /// A rerun repeats a `once` write of the run before it only with an approval, and with nothing changed it gives the
