@@ -98,6 +98,11 @@ impl Wait {
         }
     }
 
+    /// Whether it is a question or an approval, which a person can settle on the spot.
+    pub fn asks(&self) -> bool {
+        matches!(self, Self::Question { .. } | Self::Approval { .. } | Self::Replay { .. })
+    }
+
     /// When it ends by itself.
     pub fn until(&self) -> Option<Time> {
         match self {

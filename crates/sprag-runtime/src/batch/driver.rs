@@ -155,6 +155,7 @@ pub(crate) async fn drive(
     let budget = Arc::new(Budget::new(past.limits, spent, events));
     let wait_for_timers = options.wait_for_timers;
     rows.options = DriveOptions { wait_for_timers, limits, budget: Some(budget.clone()), ..DriveOptions::default() };
+    rows.options.on_stay = options.on_stay.clone();
     rows.workflow = Some(workflow);
 
     let (seq, root) = (summary.seq, Address::root());

@@ -43,7 +43,10 @@ impl Driver {
                 }
                 Control::Letter(letter) => self.take_letter(letter),
                 Control::Pause(grace) => self.pause(grace),
-                Control::KeepLive(keep_live) => self.options.keep_live = keep_live,
+                Control::KeepLive(keep_live) => {
+                    self.options.keep_live = keep_live;
+                    self.options.stay_for_people &= keep_live;
+                }
                 Control::Fault(error) => self.fail_host(error),
             }
         }

@@ -8,7 +8,7 @@ use futures_util::future::Shared;
 use sprag_core::journal::Report;
 use sprag_core::plan::Limits;
 use sprag_core::{Code, Error};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use super::{Budget, Control, Sender};
 use crate::journal::Feed;
@@ -21,6 +21,10 @@ pub struct DriveOptions {
     pub wait_for_timers: bool,
     /// Never park, until `Driving::keep_live(false)`.
     pub keep_live: bool,
+    /// Do not park while a question or an approval is open, until `Driving::keep_live(false)`.
+    pub stay_for_people: bool,
+    /// Gets the report, once, when the run has nothing to do for a while and stays live for a wait all the same.
+    pub on_stay: Option<mpsc::Sender<Report>>,
     /// Keep the latest events for `Driving::watch`.
     pub watch: bool,
     /// New limits for a run that is resumed.

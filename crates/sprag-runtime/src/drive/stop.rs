@@ -14,6 +14,8 @@ const GRACE: Duration = Duration::from_secs(5);
 const QUIET: Duration = Duration::from_millis(5);
 /// A run that needs a person waits out no timer that is further away than this.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A shorter stay is not worth a word.
+const NOTICEABLE: Duration = Duration::from_millis(1500);
 
 pub(super) enum Stage {
     Going {
@@ -80,7 +82,10 @@ impl Driver {
             _ if has_more => {}
             Stage::Pausing { .. } if self.ops.is_empty() || self.machine.can_park() => self.leave(true),
             Stage::Pausing { .. } => {}
-            Stage::Going { .. } if !self.may_park() => self.stage.stir(),
+            Stage::Going { .. } if !self.may_park() => {
+                self.stage.stir();
+                self.tell_stay();
+            }
             Stage::Going { parks_at } if self.ops.is_empty() || parks_at.is_some_and(|at| at <= self.now) => {
                 self.leave(false)
             }
@@ -99,7 +104,7 @@ impl Driver {
         if waits.is_empty() {
             return true;
         }
-        if self.options.keep_live {
+        if self.options.keep_live || self.is_asking() {
             return false;
         }
         let needs_operator =
@@ -110,6 +115,26 @@ impl Driver {
         }
         let is_near = |at: Time| !needs_operator || at.since(self.now) <= PATIENCE;
         !(self.options.wait_for_timers && self.machine.next_timer().is_some_and(is_near))
+    }
+
+    fn is_asking(&self) -> bool {
+        self.options.stay_for_people && self.log.summary.waits.values().any(|(_, wait)| wait.asks())
+    }
+
+    fn tell_stay(&mut self) {
+        if self.options.on_stay.is_none() || !self.machine.can_park() || self.is_asking() {
+            return;
+        }
+        let is_live_only = self.log.durability == Durability::None;
+        let holds = |wait: &Wait| matches!(wait, Wait::Thread { .. }) || (is_live_only && wait.asks());
+        let is_long = match self.machine.next_timer() {
+            Some(at) => at.since(self.now) >= NOTICEABLE,
+            None => self.log.summary.waits.values().any(|(_, wait)| holds(wait)),
+        };
+        if let Some(listener) = self.options.on_stay.take_if(|_| is_long) {
+            // A listener that is full has heard it from another row, and one that has gone does not care.
+            drop(listener.try_send(self.log.summary.report(&self.owned.run, true)));
+        }
     }
 
     /// Requests that come from now on go to whoever owns the run next.
