@@ -67,6 +67,8 @@ pub enum Command {
     },
     /// List runs, newest first
     List(List),
+    /// Show a run's steps with their times, values, errors, tokens and cost; or the rows of a batch
+    Show(Show),
     /// Print a run's journal, one JSON event a line
     Events {
         #[command(flatten)]
@@ -248,6 +250,18 @@ pub struct List {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
     /// Also list the rows of batches, as --json always does
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Show {
+    #[command(flatten)]
+    pub run: Run,
+    /// Look inside one step or item, such as `tickets[3]/classify`, with its arguments and whole value
+    #[arg(long, value_name = "ADDRESS", value_parser = NonEmptyStringValueParser::new())]
+    pub step: Option<String>,
+    /// Do not fold long lists; with --json, also give every value and all arguments
     #[arg(long)]
     pub all: bool,
 }

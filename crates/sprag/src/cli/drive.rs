@@ -1,15 +1,17 @@
 //! Stays with a run while this process drives it: signals, live output, and the result.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::pin::pin;
 use std::time::Duration;
 
-use sprag_core::journal::Status;
+use sprag_core::journal::{Report, Status};
 use sprag_core::{Error, Value};
 use sprag_runtime::{DriveOptions, Driven, Driving, Engine, NewRun};
+use tokio::sync::mpsc;
 
 use super::args::Drive;
 use super::signals::Signals;
+use super::terminal::{self, Terminal};
 use super::{Exit, Session, aside, exit, inspect, invalid, print, report, text};
 
 /// How long a reader still gets to take the result after a signal.
@@ -23,11 +25,12 @@ enum Rows {
     File(PathBuf),
 }
 
-#[derive(Clone)]
 pub struct Attendant {
     session: Session,
     how: Drive,
     rows: Rows,
+    shows_progress: bool,
+    stays: mpsc::Receiver<Report>,
     pub options: DriveOptions,
 }
 
@@ -46,15 +49,22 @@ impl Attendant {
         if how.events && rows == Rows::Stdout {
             return Err(invalid("a batch without `--out` prints its rows on stdout, so its events cannot go there"));
         }
+        // Lines that stream to the same terminal would be drawn over.
+        let is_crowded = (how.events || rows == Rows::Stdout) && io::stdout().is_terminal();
+        let shows_progress = terminal::is_watched() && !is_crowded;
+        let is_for_programs = session.json || how.events || rows == Rows::Stdout;
+        let (on_stay, stays) = mpsc::channel(1);
         let mut options = DriveOptions::default();
-        (options.wait_for_timers, options.print_rows, options.watch) = (!how.no_wait, true, how.events);
-        Ok(Self { session: session.clone(), how, rows, options })
+        (options.wait_for_timers, options.print_rows, options.on_stay) = (!how.no_wait, true, Some(on_stay));
+        options.watch = how.events || shows_progress;
+        options.stay_for_people = shows_progress && !is_for_programs && io::stdin().is_terminal();
+        Ok(Self { session: session.clone(), how, rows, shows_progress, stays, options })
     }
 
     pub async fn start(self, engine: Engine, new: NewRun) -> Result<Exit, Error> {
         let signals = Signals::listen()?;
         let driving = engine.start(new, self.options.clone()).await?;
-        self.attend(driving, signals).await
+        self.attend(engine, driving, signals).await
     }
 
     pub async fn resume(self, engine: Engine, run: &str) -> Result<Exit, Error> {
@@ -64,38 +74,83 @@ impl Attendant {
             driving = engine.resume(run, self.options.clone()) => driving?,
             // The wait for another owner has no bound of its own.
             () = signals.next(), if self.options.wait_for_owner => {
-                let driven = engine.report(run).await?.into();
-                return self.print(&driven).map(|()| exit_of(&driven));
+                return self.print(&engine.report(run).await?.into()).map(|()| Exit::Stopped);
             }
         };
-        self.attend(driving, signals).await
+        self.attend(engine, driving, signals).await
     }
 
-    async fn attend(self, driving: Driving, mut signals: Signals) -> Result<Exit, Error> {
+    async fn attend(mut self, engine: Engine, driving: Driving, mut signals: Signals) -> Result<Exit, Error> {
         // `run_created` is older than any driver, and a new run's events start with it.
-        let watcher = self
-            .how
-            .events
-            .then(|| driving.watch(driving.first_seq().checked_sub(1).filter(|seq| *seq > 1).unwrap_or(0)));
-        let viewer = watcher.map(|watcher| aside(|| inspect::print_events(watcher)));
-        let (mut end, mut grace) = (pin!(driving.end()), self.how.grace);
-        let ended = loop {
-            tokio::select! {
-                ended = &mut end => break ended,
-                () = signals.next() => driving.pause(std::mem::take(&mut grace)),
-            }
+        let after = if driving.first_seq() <= 2 { 0 } else { driving.first_seq() - 1 };
+        let events = self.how.events.then(|| driving.watch(after)).map(|it| aside(|| inspect::print_events(it)));
+        let stays = std::mem::replace(&mut self.stays, mpsc::channel(1).1);
+        let ended = if self.shows_progress && driving.is_live() {
+            let terminal = Terminal::new(&self.session, &engine, self.options.stay_for_people, signals.came(), stays);
+            self.at_terminal(terminal, &engine, driving, &mut signals).await
+        } else {
+            self.tell_stay(stays);
+            self.until_end(&driving, &mut signals).await
         };
         let exit = ended.as_ref().map_or(Exit::Stopped, exit_of);
-        let mut last_words = pin!(async {
-            let viewed = match viewer {
-                Some(viewer) => viewer.await,
-                None => Ok(()),
-            };
-            aside(move || async move { self.conclude(ended).and(viewed) }).await
+        let last_words = async {
+            let printed = if let Some(events) = events { events.await } else { Ok(()) };
+            aside(move || async move { self.conclude(ended).and(printed) }).await
+        };
+        signals.allow(LAST_WORDS, last_words).await.map_or(Ok(Exit::Stopped), |printed| printed.map(|()| exit))
+    }
+
+    /// The first signal pauses the run with its grace, and the next without.
+    async fn until_end(&self, driving: &Driving, signals: &mut Signals) -> Result<Driven, Error> {
+        let mut grace = self.how.grace;
+        loop {
+            tokio::select! {
+                ended = driving.end() => return ended,
+                () = signals.next() => driving.pause(std::mem::take(&mut grace)),
+            }
+        }
+    }
+
+    fn tell_stay(&self, mut stays: mpsc::Receiver<Report>) {
+        let session = self.session.clone();
+        tokio::spawn(async move {
+            if let Some(report) = stays.recv().await {
+                tokio::task::spawn_blocking(move || print::aside(&report::staying(&session, &report)));
+            }
         });
-        tokio::select! {
-            printed = &mut last_words => printed.map(|()| exit),
-            () = async { signals.next().await; tokio::time::sleep(LAST_WORDS).await } => Ok(Exit::Stopped),
+    }
+
+    /// A batch parks its rows' questions so that other rows go on. They are asked after that, and it is driven again.
+    async fn at_terminal(
+        &self,
+        mut terminal: Terminal,
+        engine: &Engine,
+        mut driving: Driving,
+        signals: &mut Signals,
+    ) -> Result<Driven, Error> {
+        loop {
+            let watched = driving.clone();
+            let shown = aside(move || async move {
+                let watching = terminal.watch(watched.clone()).await;
+                let is_answered = match watched.end().await {
+                    Ok(Driven { report, tally: Some(_), .. }) if is_parked(&report) => {
+                        terminal.ask_rows(&report.pending).await?
+                    }
+                    _ => false,
+                };
+                watching.map(|()| (terminal, is_answered))
+            });
+            let mut driven = self.until_end(&driving, signals).await?;
+            match signals.allow(LAST_WORDS, shown).await {
+                Some(Ok((back, true))) if !signals.has_come() => terminal = back,
+                Some(Ok((_, true))) => return Ok(Driven { report: engine.report(driving.run()).await?, ..driven }),
+                Some(Ok((_, false))) | None => return Ok(driven),
+                Some(Err(error)) => {
+                    driven.warnings.push(error);
+                    return Ok(driven);
+                }
+            }
+            driving = engine.resume(driving.run(), self.options.clone()).await?;
         }
     }
 
@@ -113,21 +168,30 @@ impl Attendant {
     fn print(&self, driven: &Driven) -> Result<(), Error> {
         let Driven { report, warnings, tally } = driven;
         warnings.iter().for_each(|warning| print::warning(&self.session.localize(warning.clone())));
-        let is_json = self.session.json || self.how.events;
-        if let Some(tally) = tally.as_ref().filter(|_| !is_json || self.rows == Rows::Stdout) {
+        let is_json = (self.session.json || self.how.events) && self.rows != Rows::Stdout;
+        if let Some(tally) = tally.as_ref().filter(|_| !is_json) {
             let out = if let Rows::File(path) = &self.rows { Some(path.as_path()) } else { None };
             print::aside(&report::tally(&self.session, tally, out));
         }
         match &report.outputs {
-            _ if is_json && self.rows != Rows::Stdout => print::json(report),
-            Some(_) if self.rows == Rows::Stdout => Ok(()),
-            Some(outputs) => print::out(&text::harmless_json(format!("{outputs:#}"))),
+            _ if is_json => print::json(report),
+            Some(outputs) => {
+                if self.shows_progress || tally.is_some() {
+                    print::aside(&report::headline(report));
+                }
+                if self.rows == Rows::Stdout { Ok(()) } else { print::out(&text::pretty(outputs)) }
+            }
             None => {
-                print::aside(&report::describe(&self.session, report));
+                let gap = if self.shows_progress { "\n" } else { "" };
+                print::aside(&format!("{gap}{}", report::describe(&self.session, report)));
                 Ok(())
             }
         }
     }
+}
+
+fn is_parked(report: &Report) -> bool {
+    matches!(report.status, Status::Waiting | Status::Blocked | Status::Uncertain)
 }
 
 fn exit_of(driven: &Driven) -> Exit {

@@ -12,7 +12,9 @@ mod report;
 mod requests;
 mod rows;
 mod session;
+mod show;
 mod signals;
+mod terminal;
 mod text;
 
 use std::process::ExitCode;
@@ -62,6 +64,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
         Command::Rerun(rerun) => launch::rerun(session, rerun).await,
         Command::Status { run } => inspect::status(session, &run.run).await,
         Command::List(list) => inspect::list(session, list).await,
+        Command::Show(show) => show::show(session, show).await,
         Command::Events { run, follow } => inspect::events(session, &run.run, follow).await,
         Command::Answer { entry, value } => requests::answer(session, entry, value).await,
         Command::Approve { entry } => requests::approve(session, entry).await,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sprag_core::journal::{Pending, Report, Status, Wait};
 use sprag_core::plan::Limit;
-use sprag_core::{Error, Totals, Type, Value};
+use sprag_core::{Code, Error, Totals, Type, Value};
 use sprag_runtime::Tally;
 
 use super::{Session, text};
@@ -26,7 +26,7 @@ pub fn headline(report: &Report) -> String {
 
 pub fn describe(session: &Session, report: &Report) -> String {
     let mut parts = vec![headline(report)];
-    parts.extend(report.outputs.iter().map(|outputs| text::harmless_json(format!("{outputs:#}"))));
+    parts.extend(report.outputs.iter().map(text::pretty));
     parts.extend(report.error.iter().map(|error| failure(session, error)));
     let advice = Advice { session, report };
     parts.extend(report.pending.iter().take(LISTED).map(|entry| advice.entry(entry)));
@@ -50,13 +50,12 @@ pub fn tally(session: &Session, tally: &Tally, out: Option<&Path>) -> String {
     let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
     let out = out.map(|path| path.strip_prefix(&session.folder).unwrap_or(path).display().to_string());
     let out = out.map_or(String::new(), |path| format!(" Results are in {}.", text::one_line(&path)));
-    let usage = text::usage(&tally.usage).map_or(String::new(), |usage| format!(" ({usage})"));
-    format!("{}: {completed} completed{}{usage}.{out}", text::count(rows, "row"), others.collect::<String>())
+
+    format!("{}: {completed} completed{}.{out}", text::count(rows, "row"), others.collect::<String>())
 }
 
 /// What a wait is for, to follow the address of its step.
 pub fn wait(wait: &Wait) -> String {
-    let call = |tool: &str, args: &Value| format!("{} {}", text::one_line(tool), text::value(args, ARGUMENTS));
     let what = match wait {
         Wait::Question { prompt, .. } => format!("asks: {}", text::shown(prompt).trim_end()),
         Wait::Approval { tool, args, .. } => format!("needs approval to call {}", call(tool, args)),
@@ -81,6 +80,29 @@ pub fn wait(wait: &Wait) -> String {
         Some(until) => format!("{what}\nopen until {}", text::deadline(until)),
         None => what,
     }
+}
+
+fn call(tool: &str, args: &Value) -> String {
+    let cut = if text::is_longer(args, ARGUMENTS) {
+        "\n(the arguments are cut here: `status --json` has them all)"
+    } else {
+        ""
+    };
+    format!("{} {}{cut}", text::one_line(tool), text::value(args, ARGUMENTS))
+}
+
+/// Why this process stays with a run that has nothing to do.
+pub fn staying(session: &Session, report: &Report) -> String {
+    let soonest = report.pending.iter().min_by_key(|entry| {
+        (!matches!(entry.wait, Wait::Timer { .. }), matches!(entry.wait, Wait::Message { .. }), entry.wait.until())
+    });
+    let Some(entry) = soonest else { return headline(report) };
+    let advice = Advice { session, report }.entry(entry);
+    let why = match entry.wait {
+        Wait::Timer { .. } | Wait::Thread { .. } => "To leave a run waiting instead, use --no-wait.",
+        _ => "The commands above work from another terminal.",
+    };
+    format!("{advice}\nStaying with run {} until then. {why}", report.run)
 }
 
 /// The kind of answer that a question takes: "an integer", "one of small, large".
@@ -156,17 +178,21 @@ impl Advice<'_> {
         let is_passive = |entry: &Pending| matches!(entry.wait, Wait::Timer { .. } | Wait::Thread { .. });
         let (label, command) = match status {
             Status::Completed => return None,
+            // Its hint says how to run the rows again.
+            Status::Failed if error.as_ref().is_some_and(|error| error.code == Code::RowsFailed) => {
+                ("To see its rows".into(), command("show"))
+            }
             Status::Failed => {
                 let label = format!("To see its steps:\n    {}\nAfter a fix, to run it again", command("show"));
                 (label + " and reuse what succeeded", command("rerun"))
             }
             Status::Cancelled => ("To run it again and reuse what succeeded".into(), command("rerun")),
-            Status::Running => ("To see its steps so far".into(), command("show")),
+            Status::Running => ("To see how far it has come".into(), command("show")),
             Status::Queued => ("To drive it".into(), command("resume")),
             Status::Paused if error.is_some() => ("When that is put right".into(), command("resume")),
             _ if pending.iter().all(is_passive) => ("To go on".into(), command("resume")),
             _ if pending.iter().any(|entry| entry.run.is_some()) => ("Then, to go on".into(), command("resume")),
-            Status::Paused => ("To go on without deciding".into(), command("resume")),
+            Status::Paused => ("Or, to go on as it is".into(), command("resume")),
             _ => return None,
         };
         Some(format!("{label}:\n    {command}"))

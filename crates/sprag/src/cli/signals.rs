@@ -1,5 +1,9 @@
 //! The signals that pause a run.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
 use sprag_core::{Code, Error};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -8,6 +12,7 @@ pub struct Signals {
     terminate: Signal,
     /// `None` under `nohup`.
     hangup: Option<Signal>,
+    came: Arc<AtomicBool>,
 }
 
 impl Signals {
@@ -18,6 +23,7 @@ impl Signals {
             interrupt: listen(SignalKind::interrupt())?,
             terminate: listen(SignalKind::terminate())?,
             hangup: (!ignores_hangup()).then(|| listen(SignalKind::hangup())).transpose()?,
+            came: Arc::default(),
         })
     }
 
@@ -26,6 +32,24 @@ impl Signals {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
             Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
+        }
+        self.came.store(true, Ordering::Relaxed);
+    }
+
+    /// A flag for other threads, which is set once `next` has seen a signal.
+    pub fn came(&self) -> Arc<AtomicBool> {
+        self.came.clone()
+    }
+
+    pub fn has_come(&self) -> bool {
+        self.came.load(Ordering::Relaxed)
+    }
+
+    /// The result of `work`, unless a signal comes and it takes more than `patience` after that.
+    pub async fn allow<T>(&mut self, patience: Duration, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            result = work => Some(result),
+            () = async { self.next().await; tokio::time::sleep(patience).await } => None,
         }
     }
 }

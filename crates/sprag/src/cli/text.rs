@@ -55,7 +55,30 @@ pub fn shown(text: &str) -> String {
 
 /// A value as a view shows it, on one line of at most `limit` characters.
 pub fn value(value: &Value, limit: usize) -> String {
-    shorten(&harmless_json(redact(value).to_string()), limit)
+    shorten(&harmless_json(redact(&start_of(value, &mut (limit + 1))).to_string()), limit)
+}
+
+/// Whether a value's JSON has more than `limit` characters. It does not look at all of a large one.
+pub fn is_longer(value: &Value, limit: usize) -> bool {
+    start_of(value, &mut (limit + 1)).to_string().chars().count() > limit
+}
+
+/// Enough of a value to fill `room` characters. Text keeps more, so that no credential is cut before it is hidden.
+fn start_of(value: &Value, room: &mut usize) -> Value {
+    *room = room.saturating_sub(1);
+    match value {
+        Value::String(text) if text.len() > 4 * *room + 4096 => shorten(text, *room + 4096).into(),
+        Value::List(list) => list.iter().map_while(|each| (*room > 0).then(|| start_of(each, room))).collect(),
+        Value::Object(map) => Value::object(
+            map.iter().map_while(|(key, field)| (*room > 0).then(|| (key.clone(), start_of(field, room)))),
+        ),
+        other => other.clone(),
+    }
+}
+
+/// A whole value as indented JSON.
+pub fn pretty(value: &Value) -> String {
+    harmless_json(format!("{value:#}"))
 }
 
 pub fn indent(text: &str, by: &str) -> String {

@@ -1,0 +1,121 @@
+//! The tree of steps as a person reads it.
+
+use std::collections::BTreeMap;
+
+use sprag_core::journal::{Decision, Source};
+use sprag_core::redact::redact;
+use sprag_core::value::shorten;
+use sprag_core::{Address, Value};
+
+use super::outline::Step;
+use super::tree::{Decided, State};
+use crate::cli::{report, text};
+
+/// How many characters of a value stand on its step's line.
+const VALUE: usize = 60;
+
+impl State {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// "3 completed, 1 failed".
+fn counts(counts: &BTreeMap<State, u64>) -> String {
+    counts.iter().map(|(state, count)| format!("{count} {}", state.name())).collect::<Vec<_>>().join(", ")
+}
+
+/// Each row of the table, with the lines that go under it.
+type Rows = Vec<(Vec<String>, Vec<String>)>;
+
+/// A line for each step. The root, which is the run, gets none.
+pub fn tree(top: &Step) -> Vec<String> {
+    let mut rows = vec![(["STEP", "KIND", "STATUS", "TOOK", "VALUE"].map(String::from).to_vec(), Vec::new())];
+    if top.id.is_root() {
+        inside(top, "", &mut rows)
+    } else {
+        add(top, top.id.as_str(), "", &mut rows)
+    }
+    if let [(_, under)] = rows.as_slice()
+        && under.is_empty()
+    {
+        return vec!["No step is on record.".into()];
+    }
+    let (cells, under): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    text::table(&cells).into_iter().zip(under).flat_map(|(line, under)| [line].into_iter().chain(under)).collect()
+}
+
+fn inside(step: &Step, indent: &str, rows: &mut Rows) {
+    for inner in &step.steps {
+        add(inner, inner.id.as_str()[step.id.as_str().len()..].trim_start_matches('/'), indent, rows);
+    }
+    if let Some((_, under)) = rows.last_mut().filter(|_| !step.folded.is_empty()) {
+        under.push(format!("{indent}… not shown without --all: {}", counts(&step.folded)));
+    }
+}
+
+fn add(step: &Step, name: &str, indent: &str, rows: &mut Rows) {
+    let took = step.started_at.zip(step.ended_at).map(|(start, end)| text::duration(end.since(start)));
+    let preview = step.value_preview.as_deref().map(|preview| shorten(preview, VALUE));
+    let cells = [
+        Some(format!("{indent}{}", text::one_line(name))),
+        step.kind.as_deref().map(text::one_line),
+        step.status.map(State::name),
+        took,
+        step.value.as_ref().map(|value| text::value(value, VALUE)).or(preview),
+    ];
+    let margin = format!("{indent}    ");
+    let under = remarks(step).into_iter().map(|remark| format!("{margin}{}", text::indent(&remark, &margin)));
+    rows.push((cells.map(|cell| cell.unwrap_or("-".into())).to_vec(), under.collect()));
+    inside(step, &format!("{indent}  "), rows);
+}
+
+fn remarks(step: &Step) -> Vec<String> {
+    let reused = step.reused.map(|source| match source {
+        Source::Cache => "from the cache",
+        Source::Rerun => "reused from an earlier run",
+        Source::Given => "given with --set",
+    });
+    let is_model = step.kind.as_deref() == Some("llm");
+    let facts = [
+        reused.map(String::from),
+        (step.attempts > 1).then(|| format!("{} attempts", step.attempts)),
+        (step.streamed > 0 && !is_model).then(|| format!("streamed {}", text::count(step.streamed, "item"))),
+        text::usage(&step.usage()).filter(|_| step.id.is_top_level() || step.steps.is_empty()),
+        step.stopped_by.as_ref().map(|by| format!("stopped by {}", text::one_line(by))),
+    ];
+    let facts: Vec<String> = facts.into_iter().flatten().chain(step.decisions.iter().map(decision)).collect();
+    // A failure that travels up is told where it began.
+    let is_passed_on =
+        |from: &Address| step.status == Some(State::Failed) && step.steps.iter().any(|it| from.is_within(&it.id));
+    let error = step.error.as_ref().filter(|error| !error.step.as_ref().is_some_and(is_passed_on)).map(|error| {
+        let word = if step.status == Some(State::Failed) { "error" } else { "after" };
+        format!("{word} {}: {}", text::one_line(error.code.as_str()), shorten(&text::shown(&error.message), 400))
+    });
+    let facts = (!facts.is_empty()).then(|| facts.join("; "));
+    facts.into_iter().chain(error).chain(step.wait.as_ref().map(report::wait)).collect()
+}
+
+fn decision(Decided { decision, by, time }: &Decided) -> String {
+    let (what, why) = match decision {
+        Decision::Answered { .. } => ("answered", None),
+        Decision::Approved => ("approved", None),
+        Decision::Denied { reason } => ("denied", reason.as_deref()),
+        Decision::Completed { .. } => ("resolved as completed", None),
+        Decision::Absent => ("resolved as absent", None),
+        Decision::Over => ("ended", None),
+    };
+    let why = why.map_or(String::new(), |why| format!(" ({})", text::one_line(&text::shown(why))));
+    format!("{what} by {} at {}{why}", text::one_line(by), text::time(*time))
+}
+
+/// The arguments and the value of one step, whole.
+pub fn details(step: &Step) -> Vec<String> {
+    let part =
+        |name: &str, value: &Value| format!("\n{name}:\n  {}", text::indent(&text::pretty(&redact(value)), "  "));
+    let left = step.error.as_ref().and_then(|error| error.value.as_deref());
+    // The value of a folded list is as long as the list.
+    let value = step.value.as_ref().filter(|_| step.folded.is_empty());
+    let parts = [("Arguments", step.args.as_ref()), ("Value", value), ("Value when it failed", left)];
+    parts.into_iter().filter_map(|(name, value)| Some(part(name, value?))).collect()
+}

@@ -1,0 +1,122 @@
+//! Asks one question or approval in place. The terminal keeps its own line editing, so there is no mode to restore.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use console::Style;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::termios::{FlushArg, tcflush};
+use sprag_core::journal::{Decision, Wait};
+use sprag_core::{Address, Code, Error, Type};
+use sprag_runtime::{Engine, Verdict, user};
+
+use crate::cli::{invalid, print, report, text};
+
+/// A terminal drops what is typed past its line buffer without a word, so a line that fills it may have been cut.
+const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4094 } else { 1022 };
+
+pub struct Prompt {
+    run: String,
+    pub step: Address,
+    wait: Wait,
+    typed: Vec<u8>,
+}
+
+#[derive(PartialEq)]
+pub enum Reply {
+    NoneYet,
+    /// It was answered, here or elsewhere.
+    Settled,
+    /// Stdin has ended, so nothing more can be asked.
+    NoInput,
+}
+
+impl Prompt {
+    /// Shows the question under the name `title`. `None` if stdin cannot be used.
+    pub fn open(run: &str, step: &Address, wait: &Wait, title: &str) -> Option<Self> {
+        // What was typed before a question was shown is no answer to it.
+        tcflush(io::stdin(), FlushArg::TCIFLUSH).ok()?;
+        let title = print::paint(Style::new().bold(), &text::one_line(title));
+        let mark = print::paint(Style::new().yellow().bold(), "?");
+        print::aside(&format!("{mark} {title} {}", text::indent(&report::wait(wait), "  ")));
+        let prompt = Self { run: run.to_owned(), step: step.clone(), wait: wait.clone(), typed: Vec::new() };
+        prompt.invite();
+        Some(prompt)
+    }
+
+    fn invite(&self) {
+        let expected = report::expected(&self.wait.answer_type().unwrap_or(Type::Boolean));
+        let default = match &self.wait {
+            Wait::Question { default: Some(value), .. } => format!("; Enter for {}", text::value(value, 60)),
+            _ => String::new(),
+        };
+        print::raw(&format!("  {} > ", print::paint(Style::new().dim(), &format!("({expected}{default})"))));
+    }
+
+    /// Takes the prompt back, with the reason if there is one to give.
+    pub fn close(self, why: Option<&str>) {
+        // Half an answer must not reach the shell. A terminal that cannot be flushed has gone.
+        tcflush(io::stdin(), FlushArg::TCIFLUSH).unwrap_or(());
+        print::aside(&why.map_or(String::new(), |why| format!("\n  {}", text::one_line(why))));
+    }
+
+    /// Records the answer if a whole line has been typed, and asks again if that does not fit. It does not wait.
+    pub async fn poll(&mut self, engine: &Engine) -> Reply {
+        let line = match self.read() {
+            Ok(Some(line)) => line,
+            Ok(None) => return Reply::NoneYet,
+            Err(NoInput) => return Reply::NoInput,
+        };
+        let decided = match self.verdict(line) {
+            Ok(verdict) => engine.decide(&self.run, Some(self.step.clone()), verdict, &user()).await,
+            Err(error) => Err(error),
+        };
+        let Err(error) = decided else { return Reply::Settled };
+        print::aside(&format!("  {}", print::paint(Style::new().red(), &text::one_line(&error.message))));
+        if matches!(error.code, Code::NotPending | Code::RunEnded) {
+            return Reply::Settled;
+        }
+        self.invite();
+        Reply::NoneYet
+    }
+
+    fn read(&mut self) -> Result<Option<Vec<u8>>, NoInput> {
+        let (stdin, mut buffer) = (io::stdin(), [0; 8192]);
+        let read = match poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) {
+            Ok(0) => return Ok(None),
+            ready => ready.and_then(|_| nix::unistd::read(&stdin, &mut buffer)),
+        };
+        match read {
+            Err(Errno::EINTR | Errno::EAGAIN) => {}
+            Ok(0) | Err(_) => return Err(NoInput),
+            Ok(size) => self.typed.extend(&buffer[..size]),
+        }
+        let end = self.typed.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+        Ok(end.map(|end| std::mem::take(&mut self.typed)[..end].to_vec()))
+    }
+
+    fn verdict(&self, line: Vec<u8>) -> Result<Verdict, Error> {
+        if line.len() > LONGEST_LINE {
+            return Err(invalid("that is longer than a terminal takes on one line: use the `answer` command for it"));
+        }
+        let line = String::from_utf8(line).map_err(|_| invalid("that is not UTF-8 text"))?;
+        match &self.wait {
+            Wait::Question { default: Some(value), .. } if line.is_empty() => {
+                Ok(Verdict::Decision(Decision::Answered { value: value.clone() }))
+            }
+            _ if line.is_empty() => Err(invalid("type an answer, or press Ctrl-D to answer later")),
+            Wait::Question { .. } if line.contains('\x1b') => {
+                Err(invalid("that holds an arrow key or another control sequence: type it again"))
+            }
+            Wait::Question { .. } => Ok(Verdict::Text(line)),
+            _ => match line.trim().to_lowercase().as_str() {
+                "y" | "yes" => Ok(Verdict::Decision(Decision::Approved)),
+                "n" | "no" => Ok(Verdict::Decision(Decision::Denied { reason: None })),
+                _ => Err(invalid("type yes or no")),
+            },
+        }
+    }
+}
+
+struct NoInput;
