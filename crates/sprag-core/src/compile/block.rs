@@ -111,12 +111,11 @@ impl Compiler<'_> {
     }
 
     fn check_consumer(&mut self, uses: &Uses, block: &Block, order: &Order) {
-        for producer in order.upstream_of(uses) {
+        let upstream = order.upstream_of(uses);
+        for (&producer, &at) in uses.reads.iter().filter(|(read, _)| upstream.contains(**read)) {
             let id = &block.steps[producer].id;
-            if let Some(&at) = uses.reads.get(&producer) {
-                let hint = "its value exists only when its stream has ended; read it in a step further down";
-                self.diagnostics.error(at, format!("a consumer of `{id}` cannot read its value")).hint(hint);
-            }
+            let hint = "its value exists only when its stream has ended; read it in a step further down";
+            self.diagnostics.error(at, format!("a consumer of `{id}` cannot read its value")).hint(hint);
         }
     }
 

@@ -16,12 +16,29 @@ pub(super) struct Order {
     /// The steps that keep their place and that a read further down must wait for.
     keepers: BTreeSet<usize>,
     /// For each step, the producers that it consumes, and theirs.
-    upstream: Vec<BTreeSet<usize>>,
+    upstream: Vec<Steps>,
     /// For each key of state, the steps whose updates no step that reads it has waited for yet.
     updaters: BTreeMap<Arc<str>, Vec<usize>>,
     touchers: BTreeMap<Arc<str>, Vec<usize>>,
     /// Steps before this one have ended, or never will, by the time that the next starts.
     first: usize,
+}
+
+/// Some steps of a block, as bits, which keeps a pipeline of thousands of stages small.
+#[derive(Default)]
+pub(super) struct Steps(Vec<u64>);
+
+impl Steps {
+    pub fn contains(&self, step: usize) -> bool {
+        self.0.get(step / 64).is_some_and(|bits| bits >> (step % 64) & 1 == 1)
+    }
+
+    /// Adds a step and some of those above it.
+    fn add(&mut self, step: usize, above: &Self) {
+        self.0.resize(self.0.len().max(step / 64 + 1), 0);
+        self.0[step / 64] |= 1 << (step % 64);
+        self.0.iter_mut().zip(&above.0).for_each(|(ours, theirs)| *ours |= theirs);
+    }
 }
 
 impl Order {
@@ -36,7 +53,7 @@ impl Order {
             (false, false) => self.keepers.clone(),
         };
         let by_state = uses.state_read.iter().filter_map(|key| self.updaters.get(key)).flatten().copied();
-        let implied = by_place.into_iter().chain(by_state).filter(|above| !upstream.contains(above));
+        let implied = by_place.into_iter().chain(by_state).filter(|above| !upstream.contains(*above));
         let ends: BTreeSet<usize> =
             implied.chain(uses.reads.keys().copied()).chain(after.into_iter().flatten()).collect();
 
@@ -89,8 +106,10 @@ impl Order {
         }
     }
 
-    pub fn upstream_of(&self, uses: &Uses) -> BTreeSet<usize> {
-        uses.streams.keys().flat_map(|&producer| self.upstream[producer].iter().copied().chain([producer])).collect()
+    pub fn upstream_of(&self, uses: &Uses) -> Steps {
+        let mut upstream = Steps::default();
+        uses.streams.keys().for_each(|&producer| upstream.add(producer, &self.upstream[producer]));
+        upstream
     }
 
     pub fn mark_read(&mut self, steps: impl Iterator<Item = usize>) {

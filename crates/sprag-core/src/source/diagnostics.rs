@@ -118,11 +118,14 @@ impl Diagnostics {
     fn hint_for(&self, found: &Diagnostic) -> Option<String> {
         let text = &self.sources[found.span.file].text;
         let (before, after) = text.split_at(text.floor_char_boundary(found.span.start));
-        let line = [before.rsplit('\n').next()?, after.split('\n').next()?].concat();
-        let in_syntax =
-            line.trim_start_matches(' ').starts_with('\u{a0}') || line.contains(":\u{a0}") || line.contains("-\u{a0}");
+        // The parser may notice only on the next line.
+        let lines = before.rsplit('\n').take(2).chain(after.split('\n').take(1));
+        let in_syntax = lines.map(|line| line.trim_start_matches(' ')).any(|line| {
+            line.starts_with('\u{a0}')
+                || [":\u{a0}", "-\u{a0}", "{{\u{a0}", "\u{a0}}}"].iter().any(|it| line.contains(it))
+        });
         match in_syntax && found.level == Level::Error {
-            true => Some("this line holds a no-break space (U+00A0): replace it with a plain space".into()),
+            true => Some("there is a no-break space (U+00A0) near here: replace it with a plain space".into()),
             false => found.hint.clone(),
         }
     }

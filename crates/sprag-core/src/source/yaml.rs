@@ -112,7 +112,9 @@ impl Builder<'_> {
         let hint = "quote it to keep it as text";
         let value = scalar::resolve(text).map_err(|why| self.diagnostics.error(span, why).hint(hint)).ok()?;
         if value.as_str().is_some() && self.diagnostics.source(span.file).path.ends_with(".json") {
-            self.diagnostics.error(span, format!("`{text}` is not JSON")).hint("put text in double quotes");
+            self.diagnostics
+                .error(span, format!("`{text}` is not JSON"))
+                .hint("JSON has no comments, and its text is in double quotes");
         }
         if text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) {
             self.diagnostics.note(span, format!("`{text}` is read as the number {value}")).hint(hint);

@@ -121,6 +121,9 @@ fn syntax_mistake(source: &str, error: &minijinja::Error) -> Mistake {
     let detail = error.detail().unwrap_or("syntax error");
     let has = |pieces: &[&str]| pieces.iter().any(|piece| source.contains(piece));
     let hint = match detail {
+        _ if detail.contains("character") && has(&["\u{a0}", "“", "’"]) => {
+            Some("inside a tag, use plain spaces and straight quotes")
+        }
         _ if detail.contains("recursion") => Some("tags and brackets may nest about 70 levels deep"),
         _ if has(&["{{.", "{{ .", "${#"]) || detail.contains("comment") => {
             Some("to keep `{{`, `{%` or `{#` as text, put it between `{% raw %}` and `{% endraw %}`")
@@ -175,6 +178,8 @@ pub(super) fn quote(text: &str) -> String {
 pub(super) struct Lower<'a> {
     file: &'a str,
     is_url: bool,
+    /// `break` and `continue` can stand here. minijinja parses them in more places than it can run them.
+    may_jump: bool,
     pub locals: IndexSet<String>,
     pub facts: Vec<Fact>,
     pub reads: Vec<Read>,
@@ -218,10 +223,11 @@ impl Lower<'_> {
 
     /// Runs `inner` in a scope of its own for the template's variables.
     fn scoped(&mut self, inner: impl FnOnce(&mut Self) -> String) -> String {
-        let known = (self.locals.len(), self.facts.len());
+        let known = (self.locals.len(), self.facts.len(), std::mem::take(&mut self.may_jump));
         let text = inner(self);
         self.locals.truncate(known.0);
         self.facts.truncate(known.1);
+        self.may_jump = known.2;
         text
     }
 
@@ -272,8 +278,8 @@ impl Lower<'_> {
             }
             Stmt::Macro(definition) => self.macro_definition(definition),
             Stmt::Include(include) => self.include(include),
-            Stmt::Continue(_) => "{% continue %}".into(),
-            Stmt::Break(_) => "{% break %}".into(),
+            Stmt::Continue(it) => self.jump("continue", it.span()),
+            Stmt::Break(it) => self.jump("break", it.span()),
             Stmt::AutoEscape(it) => self.unsupported("autoescape", it.span()),
             Stmt::Block(it) => self.unsupported("block", it.span()),
             Stmt::Import(it) => self.unsupported("import", it.span()),
@@ -282,6 +288,13 @@ impl Lower<'_> {
             Stmt::CallBlock(it) => self.unsupported("call", it.span()),
             Stmt::Do(it) => self.unsupported("do", it.span()),
         }
+    }
+
+    fn jump(&mut self, tag: &str, span: minijinja::machinery::Span) -> String {
+        if !self.may_jump {
+            self.mistake(range(span), format!("`{tag}` stands in the body of a `for`, inside no tag but `if`"), None);
+        }
+        format!("{{% {tag} %}}")
     }
 
     fn unsupported(&mut self, tag: &str, span: minijinja::machinery::Span) -> String {
@@ -305,6 +318,7 @@ impl Lower<'_> {
             let filter = each.filter_expr.as_ref().map_or(String::new(), |test| format!(" if {}", lower.expr(test)));
             each.filter_expr.iter().for_each(|test| lower.assume(test, true));
             lower.locals.insert("loop".into());
+            lower.may_jump = true;
             let recursive = if each.recursive { " recursive" } else { "" };
             format!("{{% for {target} in {list}|__elements{filter}{recursive} %}}{}", lower.body(&each.body))
         });

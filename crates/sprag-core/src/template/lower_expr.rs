@@ -237,8 +237,13 @@ impl Lower<'_> {
                 self.known(Callable::Function, name.id, range(name.span()).start);
                 format!("__{}", name.id)
             }
-            Expr::GetAttr(method) if matches!(&method.expr, Expr::Var(name) if name.id == "loop") => {
-                return format!("loop.{}({})", method.name, self.settled_arguments(&call.args));
+            Expr::GetAttr(method) if matches!(&method.expr, Expr::Var(name) if name.id == "loop" && self.locals.contains("loop")) =>
+            {
+                let arguments = self.settled_arguments(&call.args);
+                return match method.name {
+                    "cycle" => format!("loop.index0|__cycle({arguments})"),
+                    name => format!("loop.{name}({arguments})"),
+                };
             }
             other => {
                 let end = range(other.span()).end;

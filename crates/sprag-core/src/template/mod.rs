@@ -197,8 +197,11 @@ impl Templates {
         }
         let scope =
             Arc::new(bridge::Scope::new(template.needs.iter().filter_map(|need| Some((need, names.get(need)?)))));
-        let compiled = self.env.get_template(&template.name);
-        let text = compiled.and_then(|compiled| compiled.render(minijinja::Value::from_dyn_object(scope.clone())));
+        let context = minijinja::Value::from_dyn_object(scope.clone());
+        let render = || self.env.get_template(&template.name)?.render(context);
+        // A rendering changes nothing outside itself, so a bug in the interpreter can be the failure of one step.
+        let text = std::panic::catch_unwind(std::panic::AssertUnwindSafe(render))
+            .unwrap_or_else(|_| Err(bridge::invalid("the interpreter panicked; please report this")));
         let text = text.map_err(|error| explain(&error, &template.source))?;
         match template.form {
             Form::Text => Ok(text.into()),

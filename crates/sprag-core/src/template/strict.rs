@@ -23,6 +23,10 @@ pub(super) fn install(env: &mut Environment<'static>) {
         true => Err(invalid("null has no elements; to read it as none, write `| default([], true)`")),
         false => Ok(value),
     });
+    // minijinja's `loop.cycle` divides by the number of its arguments, even if that is 0.
+    env.add_filter("__cycle", |index: usize, choices: Rest<Jinja>| {
+        index.checked_rem(choices.len()).map(|at| choices[at].clone()).ok_or_else(|| invalid("`cycle` has no values"))
+    });
     // minijinja negates the step of a slice, which the lowest integer does not survive.
     env.add_filter("__step", |step: Option<i64>| step.unwrap_or(1).max(-i64::MAX));
     env.add_filter("__url", |state: &State, value: &Jinja| {

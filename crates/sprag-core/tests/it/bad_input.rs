@@ -142,8 +142,47 @@ fn no_filter_panics_on_any_input() {
     for filter in FILTERS.split(' ').flat_map(|filter| [filter; 25]) {
         let mut some: Vec<&str> = (0..random.usize(1..4)).map(|_| values[random.usize(..values.len())]).collect();
         let template = format!("{{{{ {} | {filter}({}) }}}}", some.remove(0), some.join(", "));
-        if let Ok(Err(error)) = passed(check(&output(&template))).map(|workflow| run(workflow, "{}")) {
-            assert!(["template_failed", "undefined_value", "invalid_value"].contains(&error.code.as_str()), "{error}");
-        }
+        runs_without_panic(&template);
     }
+}
+
+/// Returns whether the template passed the check.
+fn runs_without_panic(template: &str) -> bool {
+    let Ok(workflow) = passed(check(&output(template))) else { return false };
+    if let Err(error) = run(workflow, "{}") {
+        let is_ordinary = ["template_failed", "undefined_value", "invalid_value"].contains(&error.code.as_str());
+        assert!(is_ordinary && !error.message.contains("panicked"), "{template}: {error}");
+    }
+    true
+}
+
+#[test]
+fn no_nesting_of_tags_causes_a_panic() {
+    const TAGS: [&str; 9] = [
+        "{% for x in [1, [2]] %}@{% endfor %}",
+        "{% for x in [[]] recursive %}@{% endfor %}",
+        "{% for x in [] if x %}{% else %}@{% endfor %}",
+        "{% if x %}@{% else %}@{% endif %}",
+        "{% with x = 2 %}@{% endwith %}",
+        "{% set x %}@{% endset %}",
+        "{% filter upper %}@{% endfilter %}",
+        "{% macro m(x=1) %}@{% endmacro %}{{ m() }}",
+        "@@",
+    ];
+    const LEAVES: &str = "a;{{ x }};{% break %};{% continue %};{{ loop.index }};{{ loop.cycle() }};{{ loop([]) }};\
+        {{ loop([]) | upper }};{{ loop.changed(x) }};{% set x = loop %};{{ x([]) }};{% set x, y = x %};{{ m(1, 2) }}";
+    let leaves: Vec<&str> = LEAVES.split(';').collect();
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut one = || {
+        let mut template = "{% set x = 1 %}@".to_owned();
+        for depth in 0.. {
+            let choices = if depth < 3 { &TAGS[..] } else { &leaves };
+            if !template.contains('@') {
+                break;
+            }
+            template = template.replacen('@', choices[random.usize(..choices.len())], 1);
+        }
+        runs_without_panic(&template)
+    };
+    assert!((0..1_500).filter(|_| one()).count() > 300);
 }

@@ -35,6 +35,8 @@ const MISTAKES: &str = r#"
     {id: b, set: "{{ total.items() }}"} ==> no methods & | items
     {id: b, set: "{% include inputs.name %}"} ==> literal path
     {id: b, set: "{% include 'gone.md' %}"} ==> cannot read `gone.md`
+    {id: b, set: "{% for x in [1] %}{% with y = 1 %}{% break %}{% endwith %}{% endfor %}"} ==> no tag but `if`
+    {id: b, set: "{% for x in [] %}{% else %}{% continue %}{% endfor %}"} ==> body of a `for`
     {id: b, set: "{{ maybe }}"} ==> may have no value
     {id: b, when: inputs.n > 2, set: "{{ maybe }}"} ==> may have no value
     {id: b, when: maybe is defined or inputs.n > 0, set: "{{ maybe }}"} ==> may have no value
@@ -70,6 +72,7 @@ const MISTAKES: &str = r#"
     {id: b, for_each: {from: total, result: 1}} ==> does not stream
     {id: b, for_each: {from: source, result: "{{ source.output }}"}} ==> consumer of `source` cannot read its value
     {id: b, for_each: {from: source, overlap: replace, result: 1}} ==> collect: outcomes
+    {id: b, do: {steps: [{id: c, receive: x}, {id: d, for_each: {from: c, result: 1}}, {id: e, for_each: {from: d, result: "{{ c }}"}}]}} ==> consumer of `c`
     {id: b, for_each: {in: [1], concurrency: 2, steps: [{id: c, set: 1, update: {last: 1}}]}} ==> race to replace
     {id: b, switch: [{result: 1}, {result: 2}]} ==> only the last case
     {id: b, loop: {result: 1}} ==> needs `until`
