@@ -58,7 +58,7 @@ pub fn passed((workflow, diagnostics): (Option<Workflow>, Diagnostics)) -> Resul
 /// What the checker says of a workflow that must fail it.
 #[track_caller]
 pub fn refusal(checked: (Option<Workflow>, Diagnostics)) -> String {
-    passed(checked).err().expect("the workflow passed the check")
+    passed(checked).map(drop).expect_err("the workflow passed the check")
 }
 
 struct NoHost;
