@@ -1,6 +1,7 @@
 mod batches;
 mod blocks;
 mod check;
+mod commands;
 mod files;
 mod http;
 mod kills;
@@ -11,4 +12,6 @@ mod project;
 mod resume;
 mod rows;
 mod templates;
+mod terminal;
+mod views;
 mod workflow_examples;
