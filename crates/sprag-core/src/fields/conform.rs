@@ -16,7 +16,7 @@ impl Type {
         if problems.is_empty() { Ok(value) } else { Err(problems) }
     }
 
-    fn visit(&self, value: &Value, path: &mut Vec<String>, problems: &mut Vec<Problem>) -> Value {
+    pub(super) fn visit(&self, value: &Value, path: &mut Vec<String>, problems: &mut Vec<Problem>) -> Value {
         match (self, value) {
             (Self::Any, _)
             | (Self::String, Value::String(_))

@@ -63,6 +63,7 @@ const SHAPE_DEPTH: usize = 6;
 pub struct Schema {
     json: Value,
     shape: Type,
+    is_derived: bool,
     validator: jsonschema::Validator,
 }
 
@@ -95,7 +96,7 @@ impl Schema {
     fn compile(json: Value, derived: bool) -> Result<Self, String> {
         let options = jsonschema::options().should_validate_formats(true);
         let validator = options.build(&serde(&json)).map_err(|why| format!("this is no valid JSON Schema: {why}"))?;
-        Ok(Self { shape: shape_of(&json, &json, derived, 0), json, validator })
+        Ok(Self { shape: shape_of(&json, &json, derived, 0), json, is_derived: derived, validator })
     }
 
     pub fn json(&self) -> &Value {
@@ -107,20 +108,47 @@ impl Schema {
     }
 
     pub(super) fn conform(&self, value: &Value, path: &[String], problems: &mut Vec<Problem>) -> Value {
+        if self.is_derived {
+            return self.conform_derived(value, path, problems);
+        }
         let value = with_defaults(&self.json, value);
         if self.json.get("default") == Some(&value) && value == Value::Null {
             return value;
         }
-        for error in self.validator.iter_errors(&serde(&value)).take(20) {
+        self.validate(&value, &serde(&value), path, problems);
+        Type::Integer.conform(&value).ok().filter(|_| matches!(self.shape, Type::Integer)).unwrap_or(value)
+    }
+
+    /// The shape refuses a field that the type would pass over in silence. The type fills in its own defaults.
+    fn conform_derived(&self, value: &Value, path: &[String], problems: &mut Vec<Problem>) -> Value {
+        let known = problems.len();
+        let value = self.shape.visit(value, &mut path.to_vec(), problems);
+        if problems.len() == known {
+            self.validate(&value, &without_data(&value), path, problems);
+        }
+        value
+    }
+
+    fn validate(&self, value: &Value, json: &serde_json::Value, path: &[String], problems: &mut Vec<Problem>) {
+        for error in self.validator.iter_errors(json).take(20) {
             let inner = error.instance_path().to_string();
             let path: Vec<String> = path.iter().cloned().chain(inner.split('/').skip(1).map(str::to_owned)).collect();
             let message = match (self.json.get("enum"), inner.is_empty()) {
-                (Some(choices), true) => format!("must be one of {choices}, not {}", crate::value::preview(&value)),
+                (Some(choices), true) => format!("must be one of {choices}, not {}", crate::value::preview(value)),
                 _ => format!("does not fit: {}", shorten(&error.to_string(), 300)),
             };
             problems.push(Problem::new(&path, message));
         }
-        Type::Integer.conform(&value).ok().filter(|_| matches!(self.shape, Type::Integer)).unwrap_or(value)
+    }
+}
+
+/// The JSON of a value with the data of its bytes left out, since no derived schema looks at it.
+fn without_data(value: &Value) -> serde_json::Value {
+    match value {
+        Value::Bytes(bytes) => serde_json::json!({"$bytes": "", "mime": bytes.mime()}),
+        Value::List(list) => list.iter().map(without_data).collect(),
+        Value::Object(map) => map.iter().map(|(key, field)| (&**key, without_data(field))).collect(),
+        other => serde(other),
     }
 }
 
@@ -200,7 +228,7 @@ fn shape_of(schema: &Value, root: &Value, derived: bool, depth: usize) -> Type {
     let inner = |schema: &Value| shape_of(schema, root, derived, depth + 1);
     if let Some(pointer) = schema.get("$ref").and_then(Value::as_str) {
         let target = pointer.split('/').skip(1).try_fold(root, |at, key| at.get(key));
-        return target.filter(|_| derived).map_or(Type::Any, inner);
+        return target.filter(|_| derived && schema.get("properties").is_none()).map_or(Type::Any, inner);
     }
     let choices = schema.get("enum").and_then(Value::as_list).or(schema.get("const").map(std::slice::from_ref));
     match schema.get("type").and_then(Value::as_str) {
@@ -220,6 +248,7 @@ fn shape_of(schema: &Value, root: &Value, derived: bool, depth: usize) -> Type {
                 optional: !required.iter().any(|each| each.as_str() == Some(name)),
             };
             match schema.get("properties").and_then(Value::as_object) {
+                Some(properties) if derived && properties.get("$bytes").is_some() => Type::Bytes,
                 Some(properties) if closed && !extends => Type::Record(properties.iter().map(field).collect()),
                 _ => Type::Object,
             }

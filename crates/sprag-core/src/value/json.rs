@@ -3,15 +3,15 @@
 //! Bytes are `{"$bytes": BASE64, "mime": …}`. A user's object of exactly that shape is written with one more `$`, and
 //! read with one fewer. Every other key stays as it is.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
-use serde::ser::SerializeMap;
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Bytes, Map, Value, check_limits, kind_of, shorten};
+use super::{Bytes, Map, Value, check_limits, kind_of, share, shorten};
 
 /// Reads one JSON value. A repeated key, an integer past 64 bits and a value past the limits are errors.
 pub fn from_json(text: &str) -> Result<Value, String> {
@@ -21,16 +21,6 @@ pub fn from_json(text: &str) -> Result<Value, String> {
         Some(digits) => Err(format!("the integer {} does not fit in 64 bits; quote it", shorten(digits, 40))),
         None => Ok(value),
     }
-}
-
-/// The value of anything that serde can write.
-pub fn from_serde<T: Serialize + ?Sized>(data: &T) -> Result<Value, String> {
-    serde_json::to_value(data).and_then(Value::deserialize).map_err(|error| error.to_string())
-}
-
-/// A value as a Rust type.
-pub fn to_serde<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
-    serde_json::to_value(value).and_then(T::deserialize).map_err(|error| error.to_string())
 }
 
 /// The parser would round such an integer to a float. `text` is valid JSON.
@@ -85,40 +75,63 @@ fn rename(map: &Map, old: &str, new: &str) -> Map {
     map.iter().map(|(key, value)| (if &**key == old { new } else { key }, value.clone())).collect()
 }
 
+/// The fields that stand for bytes.
+pub(super) fn encoded(bytes: &Bytes) -> [(&'static str, String); 2] {
+    [("$bytes", STANDARD.encode(bytes.data())), ("mime", bytes.mime().to_owned())]
+}
+
+/// The fields that stand for an object.
+pub(super) fn escape(map: &Map) -> Cow<'_, Map> {
+    match bytes_shape(map) {
+        Some((marker, ..)) => Cow::Owned(rename(map, marker, &format!("${marker}"))),
+        None => Cow::Borrowed(map),
+    }
+}
+
+/// The bytes or the object that these fields stand for.
+pub(super) fn unescape(map: Map) -> Value {
+    match bytes_shape(&map) {
+        Some(("$bytes", data, mime)) => Bytes::new(data, mime).into(),
+        Some((marker, ..)) => rename(&map, marker, &marker[1..]).into(),
+        None => map.into(),
+    }
+}
+
 impl Serialize for Bytes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut object = serializer.serialize_map(Some(2))?;
-        object.serialize_entry("$bytes", &STANDARD.encode(self.data()))?;
-        object.serialize_entry("mime", self.mime())?;
-        object.end()
+        Value::Bytes(self.clone()).serialize(serializer)
     }
 }
 
 impl Serialize for Map {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match bytes_shape(self) {
-            Some((marker, ..)) => serializer.collect_map(rename(self, marker, &format!("${marker}")).iter()),
-            None => serializer.collect_map(self.iter()),
-        }
+        serializer.collect_map(escape(self).iter())
     }
 }
 
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Value::Null => serializer.serialize_unit(),
-            Value::Bool(flag) => serializer.serialize_bool(*flag),
-            Value::Integer(number) => match (self.as_i64(), self.as_u64()) {
-                (Some(signed), _) => serializer.serialize_i64(signed),
-                (None, Some(unsigned)) => serializer.serialize_u64(unsigned),
-                (None, None) => serializer.serialize_i128(*number),
-            },
-            Value::Float(number) => serializer.serialize_f64(*number),
-            Value::String(text) => serializer.serialize_str(text),
-            Value::Bytes(bytes) => bytes.serialize(serializer),
-            Value::List(list) => serializer.collect_seq(list.iter()),
-            Value::Object(map) => map.serialize(serializer),
+            Value::Null | Value::Bool(_) | Value::Integer(_) | Value::Float(_) => write(self, serializer),
+            _ => serializer.serialize_newtype_struct(share::NAME, &share::Offer(self)),
         }
+    }
+}
+
+pub(super) fn write<S: Serializer>(value: &Value, serializer: S) -> Result<S::Ok, S::Error> {
+    match value {
+        Value::Null => serializer.serialize_unit(),
+        Value::Bool(flag) => serializer.serialize_bool(*flag),
+        Value::Integer(number) => match (value.as_i64(), value.as_u64()) {
+            (Some(signed), _) => serializer.serialize_i64(signed),
+            (None, Some(unsigned)) => serializer.serialize_u64(unsigned),
+            (None, None) => serializer.serialize_i128(*number),
+        },
+        Value::Float(number) => serializer.serialize_f64(*number),
+        Value::String(text) => serializer.serialize_str(text),
+        Value::Bytes(bytes) => serializer.collect_map(encoded(bytes)),
+        Value::List(list) => serializer.collect_seq(list.iter()),
+        Value::Object(map) => map.serialize(serializer),
     }
 }
 
@@ -139,8 +152,12 @@ impl<'de> Visitor<'de> for ValueVisitor {
         f.write_str("a JSON value")
     }
 
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<Value, D::Error> {
+        inner.deserialize_any(self)
+    }
+
     fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
+        Ok(share::take().unwrap_or(Value::Null))
     }
 
     fn visit_none<E>(self) -> Result<Value, E> {
@@ -178,16 +195,13 @@ impl<'de> Visitor<'de> for ValueVisitor {
                 return Err(de::Error::custom(format!("the key `{}` appears twice", shorten(&key, 80))));
             }
         }
-        Ok(match bytes_shape(&map) {
-            Some((marker, ..)) if marker != "$bytes" => rename(&map, marker, &marker[1..]).into(),
-            _ => from_object(map),
-        })
+        Ok(unescape(map))
     }
 }
 
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ValueVisitor)
+        deserializer.deserialize_newtype_struct(share::NAME, ValueVisitor)
     }
 }
 

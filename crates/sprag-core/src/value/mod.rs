@@ -1,7 +1,11 @@
 //! The data that steps pass to each other. Clones share their contents.
 
+mod de;
 mod json;
 mod map;
+mod schemas;
+mod ser;
+mod share;
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
@@ -118,7 +122,9 @@ impl Value {
 }
 
 pub(crate) use json::from_object;
-pub use json::{from_json, from_serde, to_serde};
+pub use de::to_serde;
+pub use json::from_json;
+pub use ser::from_serde;
 
 /// The kind of a value as a message names it: "a string", "null".
 pub fn kind_of(value: &Value) -> &'static str {
