@@ -85,6 +85,7 @@ codes! {
     RunEnded = "run_ended",
     NotResumable = "not_resumable",
     NotSettled = "not_settled",
+    NotCompleted = "not_completed",
     // Faults of the host, which pause a run.
     MissingVariable = "missing_variable",
     InvalidResource = "invalid_resource",

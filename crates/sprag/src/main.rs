@@ -1,5 +1,5 @@
 //! The `sprag` command.
 
 fn main() -> std::process::ExitCode {
-    sprag::cli_main()
+    sprag::Engine::builder().cli()
 }

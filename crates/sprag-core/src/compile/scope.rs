@@ -255,7 +255,7 @@ impl Compiler<'_> {
     pub(super) fn items_of(&mut self, name: &str, shape: &Shape, at: Span) -> Option<Type> {
         if shape.items.is_none() {
             let hint = "`llm`, `receive`, `read_rows`, `for_each`, a process with `parse: lines` or `jsonl`, and a block \
-                        with `yields` stream; a list goes after `in`";
+                        or a Rust op with `yields` stream; a list goes after `in`";
             self.diagnostics.error(at, format!("`{name}` does not stream")).hint(hint);
         }
         shape.items.clone()

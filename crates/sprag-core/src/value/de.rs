@@ -54,7 +54,11 @@ impl<'de> Deserializer<'de> for &Value {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
-        if name == share::NAME { share::lend(self, || visitor.visit_unit()) } else { visitor.visit_newtype_struct(self) }
+        if name == share::NAME {
+            share::lend(self, || visitor.visit_unit())
+        } else {
+            visitor.visit_newtype_struct(self)
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {

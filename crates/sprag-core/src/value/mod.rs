@@ -121,9 +121,9 @@ impl Value {
     }
 }
 
-pub(crate) use json::from_object;
 pub use de::to_serde;
 pub use json::from_json;
+pub(crate) use json::from_object;
 pub use ser::from_serde;
 
 /// The kind of a value as a message names it: "a string", "null".

@@ -1,10 +1,13 @@
 mod batches;
 mod blocks;
 mod check;
+mod children;
 mod commands;
+mod examples;
 mod files;
 mod http;
 mod kills;
+mod library;
 mod mock_model;
 mod models;
 mod processes;
