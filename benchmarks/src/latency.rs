@@ -1,0 +1,81 @@
+//! The benchmarks of a live call: Rust ops in this process, with `durability: none`.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use sprag::{Context, Effect, Engine, Workflow};
+use tokio::sync::mpsc;
+
+use crate::{Figure, Result, quantile, workflow};
+
+/// The gap between items, so that each finds the run idle, as an audio frame does.
+const GAP: Duration = Duration::from_millis(1);
+
+fn figures(mut samples: Vec<Duration>, target: f64) -> Vec<Figure> {
+    vec![
+        Figure::new("median", quantile(&mut samples, 0.5), "µs", None),
+        Figure::new(format!("99th percentile of {}", samples.len()), quantile(&mut samples, 0.99), "µs", target),
+    ]
+}
+
+/// From just before one op emits an item until the third op after it has that item.
+#[tokio::main]
+pub async fn crossing() -> Result<Vec<Figure>> {
+    const COUNT: usize = 5000;
+    let (began, folder) = (Instant::now(), tempfile::tempdir()?);
+    let clock = move || began.elapsed().as_nanos() as u64;
+    let engine = Engine::builder()
+        .op("stamps", Effect::Read, move |context: Context, count: usize| async move {
+            for _ in 0..count {
+                tokio::time::sleep(GAP).await;
+                context.emit(clock()).await?;
+            }
+            Ok(())
+        })
+        .yields::<u64>()
+        .op("same", Effect::Read, |_: Context, stamp: u64| async move { Ok(stamp) })
+        .op("age", Effect::Read, move |_: Context, stamp: u64| async move { Ok(clock() - stamp) })
+        .open(folder.path())
+        .await?;
+    let run = engine.start(&Workflow::load(workflow("crossing"))?, json!({"count": COUNT})).await?;
+    let ages: Vec<u64> = serde_json::from_value(run.outputs::<serde_json::Value>().await?["result"].take())?;
+    if ages.len() != COUNT {
+        return Err(format!("{} of {COUNT} items arrived", ages.len()).into());
+    }
+    Ok(figures(ages.into_iter().map(Duration::from_nanos).collect(), 100.0))
+}
+
+/// From just before a message is sent until the op of the turn before it has seen its cancel.
+#[tokio::main]
+pub async fn barge_in() -> Result<Vec<Figure>> {
+    const COUNT: usize = 1000;
+    let ((moments, mut heard), folder) = (mpsc::unbounded_channel(), tempfile::tempdir()?);
+    let speak = move |context: Context, is_endless: bool| {
+        let moments = moments.clone();
+        async move {
+            if is_endless {
+                moments.send(Instant::now())?;
+                let stop = context.cancelled().await;
+                moments.send(Instant::now())?;
+                return Err(stop);
+            }
+            Ok(())
+        }
+    };
+    let engine = Engine::builder().op("speak", Effect::Read, speak).open(folder.path()).await?;
+    let run = engine.start(&Workflow::load(workflow("barge_in"))?, json!({})).await?;
+    run.send("speech", true).await?;
+    let mut samples = Vec::new();
+    for turn in 1..=COUNT {
+        heard.recv().await.ok_or("a turn did not begin")?;
+        tokio::time::sleep(GAP).await;
+        let sent = Instant::now();
+        run.send("speech", turn < COUNT).await?;
+        samples.push(heard.recv().await.ok_or("a turn did not stop")? - sent);
+    }
+    run.close("speech").await?;
+    if run.outputs::<serde_json::Value>().await?["result"] != COUNT {
+        return Err("not every turn was cancelled".into());
+    }
+    Ok(figures(samples, 2000.0))
+}

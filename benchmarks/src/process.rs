@@ -1,0 +1,90 @@
+//! The benchmarks that run the `sprag` binary, from process start to exit, with its store on disk.
+
+use std::io::Read;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+use wait4::Wait4;
+
+use crate::{Figure, Result, quantile, workflow};
+
+struct Sample {
+    wall: Duration,
+    megabytes: f64,
+}
+
+/// Beside the build, since the folder for temporary files may be in memory.
+fn scratch() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(std::env::current_exe()?.with_file_name(""))?)
+}
+
+fn spawn(folder: &Path, args: &[&str]) -> Result<Child> {
+    let mut command = Command::new(std::env::current_exe()?.with_file_name("sprag"));
+    command.args(args).args(["--json", "--store", "store"]).current_dir(folder);
+    Ok(command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?)
+}
+
+/// Runs a command that must give the output `result`.
+fn measure(folder: &Path, args: &[&str], result: u64) -> Result<Sample> {
+    let (began, mut report) = (Instant::now(), String::new());
+    let mut child = spawn(folder, args)?;
+    child.stdout.take().ok_or("no stdout")?.read_to_string(&mut report)?;
+    let (usage, wall) = (child.wait4()?.rusage, began.elapsed());
+    if serde_json::from_str::<serde_json::Value>(&report)?["outputs"]["result"] != result {
+        return Err(format!("the result should be {result}: {report:.2000}").into());
+    }
+    Ok(Sample { wall, megabytes: usage.maxrss as f64 / 1e6 })
+}
+
+pub fn one_step() -> Result<Vec<Figure>> {
+    let (flow, shared) = (workflow("one_step"), scratch()?);
+    let (mut fresh, mut used, mut megabytes) = (Vec::new(), Vec::new(), 0.0_f64);
+    for _ in 0..100 {
+        fresh.push(measure(scratch()?.path(), &["run", &flow], 42)?.wall);
+        let sample = measure(shared.path(), &["run", &flow], 42)?;
+        used.push(sample.wall);
+        megabytes = megabytes.max(sample.megabytes);
+    }
+    Ok(vec![
+        Figure::new("median, in a store that exists", quantile(&mut used, 0.5) / 1e3, "ms", 20.0),
+        Figure::new("median, making the store too", quantile(&mut fresh, 0.5) / 1e3, "ms", 20.0),
+        Figure::new("peak memory", megabytes, "MB", None),
+    ])
+}
+
+pub fn fan_out() -> Result<Vec<Figure>> {
+    let figure = |count: u64| {
+        let (mut samples, items) = (Vec::new(), serde_json::to_string(&(0..count).collect::<Vec<u64>>())?);
+        for _ in 0..5 {
+            let folder = scratch()?;
+            std::fs::write(folder.path().join("items.json"), &items)?;
+            let args = ["run", &workflow("fan_out"), "-i", "items=@items.json"];
+            samples.push(measure(folder.path(), &args, count * (count - 1))?.wall);
+        }
+        Ok(Figure::new(format!("an item of {count}, median"), quantile(&mut samples, 0.5) / count as f64, "µs", 20.0))
+    };
+    [10_000, 100_000, 1_000_000].into_iter().map(figure).collect()
+}
+
+pub fn stages() -> Result<Vec<Figure>> {
+    const COUNT: u64 = 1_000_000;
+    let (flow, input, sum) = (workflow("stages"), format!("count={COUNT}"), COUNT * (COUNT + 2));
+    let args = ["run", &flow, "-i", &input, "--id", "r"];
+    let whole = measure(scratch()?.path(), &args, sum)?;
+
+    let folder = scratch()?;
+    let mut child = spawn(folder.path(), &args)?;
+    std::thread::sleep(whole.wall.mul_f64(0.7));
+    child.kill()?;
+    if child.wait()?.success() {
+        return Err("the run ended before it could be killed".into());
+    }
+    let resumed = measure(folder.path(), &["resume", "r"], sum)?;
+    Ok(vec![
+        Figure::new("1000000 items, peak memory", whole.megabytes, "MB", 100.0),
+        Figure::new("the same, killed late and resumed", resumed.megabytes, "MB", 100.0),
+        Figure::new("an item through all three stages", whole.wall.as_secs_f64() * 1e6 / COUNT as f64, "µs", None),
+    ])
+}

@@ -1,0 +1,3 @@
+steps:
+  - {id: answer, set: 42}
+outputs: {result: "{{ answer }}"}
