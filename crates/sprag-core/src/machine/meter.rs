@@ -15,7 +15,7 @@ pub(super) enum Activity {
     None,
     /// Its op runs.
     Working,
-    /// It waits for a timer or a message. That counts against a `timeout`, and not against `limits.time`.
+    /// It waits for a timer or a message. That counts against a `timeout`, and against `limits.time` until the run parks.
     Idling,
     /// It waits for a person, a slot, a rate limit or a consumer. That counts against neither.
     Excused,
@@ -76,8 +76,9 @@ impl Meter {
     fn run_clocks(&mut self, now: Time) {
         let [working, idling, excused] =
             [Activity::Working, Activity::Idling, Activity::Excused].map(|it| self.count(it) > 0);
-        self.clocks.attempt.run(working || idling || !excused, now);
-        self.clocks.total.run(working || !(idling || excused), now);
+        let runs = working || idling || !excused;
+        self.clocks.attempt.run(runs, now);
+        self.clocks.total.run(runs, now);
     }
 }
 
@@ -260,7 +261,9 @@ impl Machine {
             Phase::Waiting(wait, _) if matches!(wait.kind(), "question" | "approval") => {
                 time.since(self.live.now) < Duration::from_secs(1)
             }
-            _ => true,
+            Phase::Waiting(wait, _) if wait.until().is_some() => true,
+            // Parking stops the clock of `limits.time`, so that is no reason to stay.
+            _ => self.nodes[*id].meter.as_ref().is_some_and(|meter| meter.timeout.is_some()),
         };
         self.live.alarms.iter().find(counts).map(|(time, _)| *time)
     }
