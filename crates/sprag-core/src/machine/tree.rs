@@ -137,6 +137,7 @@ impl Machine {
                         let listeners = &mut self.channels.entry(channel.clone()).or_default().listeners;
                         listeners.retain(|listener| *listener != id);
                         listeners.extend((change > 0).then_some(id));
+                        listeners.first().copied().into_iter().for_each(|first| self.wake(first));
                     }
                     _ => {}
                 }

@@ -38,6 +38,10 @@ impl Machine {
         let work = self.nodes[id].work();
         let (is_enough, last) = (count.is_some_and(|count| work.emitted >= count), work.last_item.clone());
         let queue = self.channels.get(channel);
+        // The steps that wait on one channel take their turns whole, as if they ran top to bottom.
+        if !is_enough && queue.is_some_and(|queue| queue.listeners.first() != Some(&id)) {
+            return;
+        }
         let (next, is_closed) = queue.map_or((None, false), |queue| (queue.messages.front().cloned(), queue.is_closed));
         match next.filter(|_| !is_enough) {
             Some(message) if !self.live.is_pausing && self.claim_room(id) => {
