@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Body, Decision, Event, Source, Wait};
+use crate::plan::Durability;
 use crate::value::digest;
 use crate::{Address, Effect, Value};
 
@@ -35,7 +36,7 @@ pub(crate) struct Success {
     pub fingerprint: Fingerprint,
     pub items: Vec<Value>,
     pub value: Value,
-    /// It was uncertain and then settled, so `items` may lack some.
+    /// `items` may lack some: it was uncertain and then settled, or its run kept none.
     pub is_cut: bool,
 }
 
@@ -62,6 +63,9 @@ impl History {
         let mut open: HashMap<&Address, Open> = HashMap::new();
         // For each step, the digest of each start of its `once` write that may have happened.
         let mut writes: BTreeMap<&Address, Vec<String>> = BTreeMap::new();
+        let keeps_no_items = events.first().is_some_and(
+            |first| matches!(&first.body, Body::RunCreated(creation) if creation.durability == Durability::None),
+        );
         for Event { step, body, .. } in events {
             let mut begin = |fingerprint| {
                 open.entry(step).or_insert(Open { fingerprint: None, items: Vec::new() }).fingerprint = fingerprint
@@ -95,7 +99,8 @@ impl History {
             else {
                 continue;
             };
-            let is_cut = matches!(body, Body::WaitDecided { decision: Decision::Completed { .. }, .. });
+            let is_cut =
+                keeps_no_items || matches!(body, Body::WaitDecided { decision: Decision::Completed { .. }, .. });
             if let Some(Open { fingerprint: Some(fingerprint), items }) = open.remove(step).filter(|_| is_ancestor) {
                 self.add_success(step, Success { fingerprint, items, value: value.clone(), is_cut });
             }

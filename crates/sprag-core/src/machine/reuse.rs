@@ -8,7 +8,7 @@ use crate::journal::{Body, Fingerprint, Source, Wait};
 use crate::plan::{OpCall, Position};
 use crate::template::Names;
 use crate::value::digest;
-use crate::{Address, Effect, Time, Value};
+use crate::{Address, Code, Effect, Error, Time, Value};
 
 impl Machine {
     pub(super) fn given_value(&self, id: Id) -> Option<Value> {
@@ -18,7 +18,13 @@ impl Machine {
     pub(super) fn reuse_given(&mut self, id: Id, value: Value) {
         let op = self.nodes[id].step.kind.name().into();
         // For a step whose stream is read, a list gives the items.
-        let items = value.as_list().or_else(|| value.get("output")?.as_list()).map_or(Vec::new(), <[Value]>::to_vec);
+        let items = value.as_list().or_else(|| value.get("output")?.as_list());
+        if items.is_none() && self.outlets(id).is_consumed() {
+            let error =
+                Error::new(Code::InvalidValue, "steps read its stream, and the value from `--set` has no items");
+            return self.fail(id, error.hint("give a list, or an object whose `output` is one"));
+        }
+        let items = items.map_or(Vec::new(), <[Value]>::to_vec);
         self.reuse(id, Source::Given, Fingerprint { op, args: Value::Null, identity: None }, items, value);
     }
 
