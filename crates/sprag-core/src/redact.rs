@@ -89,6 +89,15 @@ pub fn redact(value: &Value) -> Value {
     }
 }
 
+/// An error quotes what a process or a server said, which may hold a credential.
+pub fn redact_error(error: &Error) -> Error {
+    Error {
+        message: redact_text(&error.message).unwrap_or_else(|| error.message.clone()),
+        value: error.value.as_deref().map(|value| Box::new(redact(value))),
+        ..error.clone()
+    }
+}
+
 fn redact_text(text: &str) -> Option<String> {
     let lower = text.to_ascii_lowercase();
     if text.len() < 12 || !CUES.iter().chain(&["token", "key"]).any(|cue| lower.contains(cue)) {

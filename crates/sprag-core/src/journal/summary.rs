@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Body, Event, Pending, Report, Status, Wait};
-use crate::redact::redact;
+use crate::redact::{redact, redact_error};
 use crate::{Address, Code, Effect, Error, Map, Spent, Time, Totals, Value};
 
 /// An op that has started and has no outcome yet.
@@ -167,7 +167,7 @@ impl Summary {
             workflow: self.workflow.clone(),
             status: if is_orphan { Status::Paused } else { self.status },
             outputs: self.outputs.clone(),
-            error: self.error.clone(),
+            error: self.error.as_ref().map(redact_error),
             partial: self.partial.clone(),
             pending: waits
                 .into_iter()
@@ -180,8 +180,11 @@ impl Summary {
 
 fn redacted(mut wait: Wait) -> Wait {
     match &mut wait {
-        Wait::Approval { args, .. } | Wait::Replay { args, .. } | Wait::Uncertain { args, .. } => *args = redact(args),
-        Wait::Question { prompt, .. } => *prompt = redact(&prompt.as_str().into()).to_text().into_owned(),
+        Wait::Approval { args, .. } | Wait::Replay { args, .. } => *args = redact(args),
+        Wait::Uncertain { args, reason, .. } => (*args, *reason) = (redact(args), redact_error(reason)),
+        Wait::Question { prompt: text, .. } | Wait::Timer { reason: Some(text), .. } => {
+            *text = redact(&text.as_str().into()).to_text().into_owned();
+        }
         _ => {}
     }
     wait
