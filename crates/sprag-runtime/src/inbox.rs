@@ -4,6 +4,7 @@
 //! its effect, and leaves a record of the reason if it refuses.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sprag_core::journal::{Body, Decision, Summary, Wait};
@@ -13,7 +14,9 @@ use sprag_core::{Address, Code, Error, Time, Value, suggest};
 use crate::journal::{Log, from_record, to_record};
 use crate::store::{RecordChange, Store};
 
-pub(crate) const INBOX: &str = "inbox/";
+const INBOX: &str = "inbox/";
+/// How long a live owner may take to look at its inbox.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// What a person says to a wait.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,6 +60,17 @@ pub(crate) struct Letter {
 }
 
 impl Letter {
+    /// The key of a new letter. Keys sort by the time of sending.
+    pub fn key(run: &str, salt: &str) -> String {
+        format!("{INBOX}{run}/{:020}-{salt}", jiff::Timestamp::now().as_nanosecond())
+    }
+
+    /// Whether its sender has stopped waiting for it.
+    pub fn is_overdue(&self, now: Time) -> bool {
+        let nanos = self.key.rsplit('/').next().and_then(|name| name.split('-').next()?.parse::<i64>().ok());
+        nanos.is_some_and(|nanos| now.since(Time(nanos / 1_000_000)) >= PATIENCE)
+    }
+
     /// The letters to one run, or with `None` to all, each with its run and oldest first.
     pub fn read(store: &dyn Store, run: Option<&str>) -> Result<Vec<(String, Self)>, Error> {
         let prefix = run.map_or(INBOX.to_owned(), |run| format!("{INBOX}{run}/"));

@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::stop::Stage;
 use super::{AfterDisk, Driver};
 use crate::inbox::{Letter, Request, answer_letter, judge, message};
+use crate::store::RecordChange;
 
 /// How many messages may wait on one channel of a live run.
 const MAX_UNREAD: usize = 100_000;
@@ -53,7 +54,17 @@ impl Driver {
         is_any
     }
 
-    pub(super) fn take_letter(&mut self, Letter { key, request }: Letter) {
+    /// Takes a letter that was there before this driver. A pause that its sender has given up on was meant for an
+    /// earlier owner, and must not stop the resume that came after it.
+    pub(super) fn inherit_letter(&mut self, letter: Letter) {
+        if !matches!(letter.request, Request::Pause { .. }) || !letter.is_overdue(self.now) {
+            return self.take_letter(letter);
+        }
+        self.letters.insert(letter.key.clone());
+        self.log.change(RecordChange { key: letter.key, expect: None, value: None });
+    }
+
+    fn take_letter(&mut self, Letter { key, request }: Letter) {
         if self.letters.insert(key.clone()) {
             let outcome = self.take_request(request);
             if let Err(error) = answer_letter(&mut self.log, key, outcome.as_ref().err()) {

@@ -63,6 +63,8 @@ struct Driver {
     /// The fault of the host that stops the run.
     fault: Option<Error>,
     warnings: Vec<Error>,
+    /// The `finally` of a run that has failed or was cancelled is under way.
+    is_cleaning_up: bool,
     now: Time,
     timer: Pin<Box<Sleep>>,
     rings_at: Option<Time>,
@@ -114,6 +116,7 @@ impl Driver {
         if let Some(Body::RunCompleted { kept, .. }) = events.last().map(|event| &event.body) {
             self.keep_for_thread(kept);
         }
+        events.iter().for_each(|event| self.note_cleanup(event));
         self.host.budget.iter().for_each(|budget| budget.count_events(events.len()));
         self.log.append(events);
     }

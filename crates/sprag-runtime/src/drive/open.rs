@@ -18,7 +18,7 @@ use super::{DriveOptions, Driver, Driving, thread};
 use crate::context::{Surroundings, token};
 use crate::engine::{Owned, check_run_limits, history};
 use crate::inbox::{Letter, Request};
-use crate::journal::{Feed, Standing};
+use crate::journal::{Feed, Standing, Turn};
 use crate::store::Store;
 use crate::{Registry, Remains};
 
@@ -29,6 +29,7 @@ pub(crate) struct Opened {
     machine: Machine,
     summary: Summary,
     letters: Vec<Letter>,
+    turn: Option<Turn>,
 }
 
 /// The workflow that a run began with.
@@ -46,11 +47,12 @@ impl Opened {
     pub fn new(store: &Arc<dyn Store>, run: &str, workflow: Arc<Workflow>, first: &Event) -> Result<Self, Error> {
         let Body::RunCreated(creation) = &first.body else { return Err(crate::store::unknown_run(run)) };
         let creation = Creation::clone(creation);
-        let mut machine = Machine::new(workflow.clone(), run, creation.clone(), history(store, run, &creation)?)?;
+        let (history, turn) = history(store, run, &creation)?.unzip();
+        let mut machine = Machine::new(workflow.clone(), run, creation.clone(), history)?;
         machine.replay(first)?;
         let mut summary = Summary::default();
         summary.apply(first);
-        Ok(Self { workflow, creation, machine, summary, letters: Vec::new() })
+        Ok(Self { workflow, creation, machine, summary, letters: Vec::new(), turn })
     }
 
     /// Folds the rest of the journal. It blocks.
@@ -86,7 +88,7 @@ impl Opened {
             let body = Body::LimitsChanged { limits, by: crate::engine::user() };
             driver.machine.record_outside(driver.now, &Address::root(), body);
         }
-        letters.into_iter().for_each(|letter| driver.take_letter(letter));
+        letters.into_iter().for_each(|letter| driver.inherit_letter(letter));
         first.map(|request| driver.take_request(request)).transpose()?;
         if driver.options.only_stops {
             driver.pause(Duration::ZERO);
@@ -108,7 +110,7 @@ impl Opened {
     }
 
     fn into_driver(self, owned: Owned, options: DriveOptions) -> (Driver, super::Sender, Vec<Letter>) {
-        let Self { workflow, creation, machine, summary, letters } = self;
+        let Self { workflow, creation, machine, summary, letters, turn } = self;
         let (secrets, (sender, requests)) = (secrets(&workflow), mpsc::unbounded_channel());
         let hidden = workflow.secrets.iter().map(ToString::to_string).chain(workflow.key_variables.iter().cloned());
         let surroundings = Surroundings {
@@ -121,10 +123,12 @@ impl Opened {
             requests: sender,
         };
         let (sender, control) = owned.listen(Some(workflow));
+        let mut log = owned.log(summary, creation.durability);
+        log.turn = turn;
         let driver = Driver {
             machine,
             host: RunHost { registry: owned.engine.registry().clone(), budget: options.budget.clone() },
-            log: owned.log(summary, creation.durability),
+            log,
             ops: Ops::new(surroundings, secrets, requests),
             control,
             letters: Default::default(),
@@ -135,6 +139,7 @@ impl Opened {
             stage: Stage::Going { parks_at: None },
             fault: None,
             warnings: Vec::new(),
+            is_cleaning_up: false,
             now: crate::now(),
             timer: Box::pin(tokio::time::sleep(Duration::MAX)),
             rings_at: None,

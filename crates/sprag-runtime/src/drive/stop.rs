@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use sprag_core::journal::{Body, Status, Wait};
+use sprag_core::journal::{Body, Ending, Event, Status, Wait};
 use sprag_core::plan::Durability;
+use sprag_core::redact::redact_error;
 use sprag_core::{Address, Code, Error, Time};
 
 use super::{Driven, Driver, end_leftovers};
@@ -147,6 +148,20 @@ impl Driver {
         self.control.close();
         self.machine.pause();
         self.put_ops_aside(true);
+    }
+
+    /// The report of a run that has failed or was cancelled has no place for a failure of its `finally`.
+    pub(super) fn note_cleanup(&mut self, event: &Event) {
+        match &event.body {
+            Body::FinallyStarted { ending } if event.step.is_root() => {
+                self.is_cleaning_up = !matches!(ending, Ending::Completed { .. });
+            }
+            Body::StepFailed { error } if self.is_cleaning_up && event.step.is_top_level() => {
+                let message = format!("`finally` did not finish: {}", error.message);
+                self.warnings.push(redact_error(&Error { message, ..error.clone() }));
+            }
+            _ => {}
+        }
     }
 
     fn record_stop(&mut self) {

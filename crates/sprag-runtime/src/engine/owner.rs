@@ -1,5 +1,6 @@
 //! Owning a run, and hearing of requests to it meanwhile.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -60,22 +61,20 @@ impl Engine {
     async fn carry_letters(self, alive: Arc<()>) {
         loop {
             tokio::time::sleep(INBOX_POLL).await;
-            {
+            // Taken before the reading: a driver that starts later may follow one that has acted on these letters.
+            let senders: HashMap<String, Sender> = {
                 let driven = self.driven();
                 if driven.runs.is_empty() {
                     return drop(alive);
                 }
-            }
-            let letters = self.with_store(|store| Letter::read(&**store, None)).await;
-            let driven = self.driven();
+                driven.runs.iter().map(|(run, (sender, _))| (run.clone(), sender.clone())).collect()
+            };
             // A driver that is stopping leaves its letters to the next owner.
-            match letters {
+            match self.with_store(|store| Letter::read(&**store, None)).await {
                 Ok(letters) => letters.into_iter().for_each(|(run, letter)| {
-                    drop(driven.runs.get(&run).map(|(sender, _)| sender.send(Control::Letter(letter))));
+                    drop(senders.get(&run).map(|sender| sender.send(Control::Letter(letter))));
                 }),
-                Err(error) => {
-                    driven.runs.values().for_each(|(sender, _)| drop(sender.send(Control::Fault(error.clone()))))
-                }
+                Err(error) => senders.values().for_each(|sender| drop(sender.send(Control::Fault(error.clone())))),
             }
         }
     }

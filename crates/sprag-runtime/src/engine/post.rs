@@ -2,22 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use sprag_core::journal::{Body, Status, StopReason};
+use sprag_core::journal::{Body, Status, StopReason, Summary};
 use sprag_core::plan::Durability;
 use sprag_core::{Address, Code, Error, format_duration};
 use tokio::sync::oneshot;
 
 use super::owner::POLL;
+use super::requests::what_is_left;
 use super::resume::not_resumable;
 use super::{Engine, Owned, random};
 use crate::drive::{Control, end_cut_ops, end_leftovers};
-use crate::inbox::{INBOX, Letter, Request, answer_letter, judge, message, refusal_key};
+use crate::inbox::{Letter, PATIENCE, Request, answer_letter, judge, message, refusal_key};
 use crate::journal::{Log, Standing, from_record, to_record};
 use crate::store::{Append, RecordChange};
 use crate::{Driven, Driving};
-
-/// How long a live owner may take to look at its inbox.
-const PATIENCE: Duration = Duration::from_secs(15);
 
 pub(super) enum Posted {
     /// The owner has recorded it.
@@ -42,7 +40,7 @@ impl Engine {
         if let Some(owned) = self.try_own(run).await? {
             return Ok(Posted::Unowned(owned));
         }
-        let key = format!("{INBOX}{run}/{:020}-{}", jiff::Timestamp::now().as_nanosecond(), random(8)?);
+        let key = Letter::key(run, &random(8)?);
         self.change(RecordChange { key: key.clone(), expect: None, value: Some(to_record(request)?) }).await?;
         let began = Instant::now();
         loop {
@@ -58,10 +56,7 @@ impl Engine {
                     return Ok(Posted::Unowned(owned));
                 }
             } else if began.elapsed() > PATIENCE {
-                let message =
-                    format!("the process that owns `{run}` has not taken the request in {}", format_duration(PATIENCE));
-                return Err(Error::new(Code::NotSettled, message)
-                    .hint("it may be suspended; the request stays in the run's inbox, for it or for the next owner"));
+                return Err(not_taken(run, request, &self.standing(run).await?.summary));
             }
         }
     }
@@ -78,6 +73,18 @@ impl Engine {
         self.change(RecordChange { key: record.key, expect: None, value: None }).await?;
         Err(refusal)
     }
+}
+
+fn not_taken(run: &str, request: &Request, summary: &Summary) -> Error {
+    let (left, for_whom) = match request {
+        Request::Cancel { step, .. } => (what_is_left(summary, step), "for it or for the next owner"),
+        Request::Pause { .. } => (what_is_left(summary, &Address::root()), "for when it wakes"),
+        Request::Decide { .. } | Request::Send { .. } => (String::new(), "for it or for the next owner"),
+    };
+    let message =
+        format!("the process that owns `{run}` has not taken the request in {}{left}", format_duration(PATIENCE));
+    Error::new(Code::NotSettled, message)
+        .hint(format!("it may be suspended; the request stays in the run's inbox, {for_whom}"))
 }
 
 /// An owner that does not drive its run. It records decisions and messages, which need no scheduler.

@@ -9,7 +9,7 @@ use sprag_core::{Address, Code, Error, Value, format_duration, suggest};
 use super::Engine;
 use super::owner::POLL;
 use super::post::Posted;
-use crate::drive::pinned;
+use crate::drive::{end_cut_ops, pinned};
 use crate::inbox::{Request, has_ended, judge};
 use crate::journal::Standing;
 use crate::{DriveOptions, Driven, Verdict};
@@ -17,6 +17,7 @@ use crate::{DriveOptions, Driven, Verdict};
 /// How long `cancel` and `pause` wait for another process, beyond any grace.
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_CHANNEL: usize = 200;
+const MAX_LISTED: usize = 20;
 
 impl Engine {
     /// Records a decision, once. Returns the run and the step that it concerned: for a batch, those of a row.
@@ -129,7 +130,11 @@ impl Engine {
         }
         match self.post(run, &Request::Pause { grace_ms: grace.as_millis() as u64 }).await? {
             Posted::Taken => drop(self.wait(run, standing, &Address::root(), grace + PATIENCE, |_| false).await?),
-            Posted::Unowned(owned) => drop(owned),
+            // The run has not stopped while the processes of a dead owner go on.
+            Posted::Unowned(_owned) => {
+                let Standing { creation, summary, .. } = self.standing(run).await?;
+                end_cut_ops(self.registry(), &creation.nonce, &summary).await?;
+            }
         }
         Ok(self.report(run).await?.into())
     }
@@ -162,9 +167,7 @@ impl Engine {
                 return Ok(standing.summary);
             }
             if began.elapsed() > patience {
-                let left = unsettled(&standing.summary, step);
-                let names = suggest::list(left.iter().take(20).map(|step| step.as_str()));
-                let left = if left.is_empty() { String::new() } else { format!("; not settled: {names}") };
+                let left = what_is_left(&standing.summary, step);
                 let message =
                     format!("the run took the request, and has not stopped in {}{left}", format_duration(patience));
                 return Err(
@@ -180,4 +183,15 @@ impl Engine {
 fn unsettled<'a>(summary: &'a Summary, step: &Address) -> Vec<&'a Address> {
     let waiting = summary.waits.iter().filter(|(_, (_, wait))| !matches!(wait, Wait::Uncertain { .. }));
     summary.intents.keys().chain(waiting.map(|(id, _)| id)).filter(|id| id.is_within(step)).collect()
+}
+
+/// The end of a message that names them, or nothing.
+pub(super) fn what_is_left(summary: &Summary, step: &Address) -> String {
+    let left = unsettled(summary, step);
+    let names = suggest::list(left.iter().take(MAX_LISTED).map(|step| step.as_str()));
+    match left.len() {
+        0 => String::new(),
+        1..=MAX_LISTED => format!("; not settled: {names}"),
+        all => format!("; not settled: {names}, and {} more", all - MAX_LISTED),
+    }
 }

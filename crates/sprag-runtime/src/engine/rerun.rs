@@ -9,7 +9,7 @@ use sprag_core::{Code, Error};
 
 use super::{Engine, NewRun, status_of};
 use crate::Batch;
-use crate::journal::{Events, Standing, from_record, to_record};
+use crate::journal::{Events, Standing, Turn, from_record, to_record};
 use crate::store::{RecordChange, Store};
 
 /// The key of the record that lists a family's runs, oldest first, with its version and those runs.
@@ -21,9 +21,15 @@ fn family(store: &dyn Store, seed: &str) -> Result<(String, u64, Vec<String>), E
     }
 }
 
-/// What the rest of a rerun's family has done. It blocks.
-pub(crate) fn history(store: &Arc<dyn Store>, run: &str, creation: &Creation) -> Result<Option<History>, Error> {
+/// What the rest of a rerun's family has done, and the turn that holds for as long as that is all. It blocks.
+pub(crate) fn history(
+    store: &Arc<dyn Store>,
+    run: &str,
+    creation: &Creation,
+) -> Result<Option<(History, Turn)>, Error> {
     let Some(rerun) = &creation.rerun else { return Ok(None) };
+    // Read first, so that a write which the history misses has ended the turn.
+    let turn = Turn::read(&**store, &creation.seed)?;
     let mut ancestors = vec![rerun.of.clone()];
     while let Some(last) = ancestors.last()
         && let Some(rerun) = Standing::open(store, last)?.0.creation.rerun
@@ -35,7 +41,7 @@ pub(crate) fn history(store: &Arc<dyn Store>, run: &str, creation: &Creation) ->
         let events: Vec<Event> = Events::new(store.clone(), member, 0).collect::<Result<_, _>>()?;
         history.add_run(&events, ancestors.contains(member));
     }
-    Ok(Some(history))
+    Ok(Some((history, turn)))
 }
 
 impl Engine {

@@ -2,7 +2,7 @@
 //!
 //! One commit is under way at a time, and always holds all that came before it, so the disk has a prefix of the run.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,12 +10,12 @@ use std::task::{Context, Poll, ready};
 
 use sprag_core::journal::{Body, Event, Summary};
 use sprag_core::plan::Durability;
-use sprag_core::{Address, Code, Error, Time};
+use sprag_core::{Address, Code, Effect, Error, Time};
 use tokio::sync::oneshot;
 
 use super::sieve::{is_binding, keeps};
 use super::writer::{Commit, Writer, gone};
-use super::{Encoded, Feed, progress};
+use super::{Encoded, Feed, Turn, progress};
 use crate::store::{Append, Conflict, Fence, RecordChange, RunChange};
 
 /// How many milliseconds events wait for company when nothing needs them on disk.
@@ -45,6 +45,10 @@ pub(crate) struct Log {
     feed: Option<Arc<Feed>>,
     /// Events that watchers get once the first of them is on disk.
     withheld: VecDeque<Event>,
+    /// That of a rerun.
+    pub turn: Option<Turn>,
+    /// With `durability: none`, the top-level steps whose values the journal has.
+    kept_values: HashSet<Address>,
 }
 
 impl Log {
@@ -64,6 +68,8 @@ impl Log {
             broken: None,
             feed: None,
             withheld: VecDeque::new(),
+            turn: None,
+            kept_values: HashSet::new(),
         }
     }
 
@@ -87,6 +93,9 @@ impl Log {
                 Durability::None if keeps(event, &self.summary) => self.keep_with_partial(event),
                 Durability::None => {}
             }
+            if let Body::StepStarted { effect: Effect::Once, .. } = event.body {
+                self.records.extend(self.turn.as_mut().map(Turn::claim));
+            }
             self.is_urgent |= is_binding(event);
             self.summary.apply(event);
         }
@@ -108,7 +117,11 @@ impl Log {
             event.body,
             Body::RunFailed { .. } | Body::RunCancelled | Body::RunParked { .. } | Body::RunPaused { .. }
         );
-        let partial = self.summary.partial.iter().filter(|_| has_partial).map(|(id, value)| {
+        if matches!(event.body, Body::StepCompleted { .. }) && event.step.is_top_level() {
+            self.kept_values.insert(event.step.clone());
+        }
+        let is_missing = |id: &str| has_partial && !self.kept_values.contains(&Address::from(id));
+        let partial = self.summary.partial.iter().filter(|(id, _)| is_missing(id)).map(|(id, value)| {
             let body = Body::StepCompleted { value: value.clone(), updates: Default::default(), last: false };
             Event { step: (&**id).into(), body, ..event.clone() }
         });
@@ -216,9 +229,9 @@ impl Log {
 
     fn refusal(&self, conflict: &Conflict) -> Error {
         match conflict {
-            Conflict::Record(key) => {
+            Conflict::Record(key) => self.turn.as_ref().and_then(|turn| turn.refusal(key)).unwrap_or_else(|| {
                 Error::new(Code::StoreFailed, format!("another process changed the record `{key}`"))
-            }
+            }),
             _ => Error::new(Code::StoreFailed, format!("this process no longer owns the run `{}`", self.run)),
         }
     }

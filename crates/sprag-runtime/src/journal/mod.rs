@@ -4,6 +4,7 @@ mod codec;
 mod feed;
 mod log;
 mod sieve;
+mod turn;
 mod watch;
 mod writer;
 
@@ -11,5 +12,6 @@ pub use codec::Events;
 pub(crate) use codec::{Encoded, Standing, Sums, from_record, progress, to_record};
 pub(crate) use feed::Feed;
 pub(crate) use log::Log;
+pub(crate) use turn::Turn;
 pub use watch::{Seen, Watcher};
 pub(crate) use writer::Writer;
