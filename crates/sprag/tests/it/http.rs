@@ -160,7 +160,7 @@ fn values_stay_data_in_the_url_and_in_headers() {
     server.value(r#"http: {url: "URL/a/{{ 'b/c?d' }}?x=1", query: {q: 'a&b c', n: [1, 2]}, headers: {X-N: 7}}"#);
     let injected = r#"http: {url: URL, headers: {X-A: "{{ 'a' }}\r\nX-Admin: 1"}}"#;
     server.error(injected, "invalid_arguments", "line break");
-    server.error(r#"http: {method: POST, url: "URL/users/{{ '..' }}/x"}"#, "http_failed", "nothing was sent");
+    server.error(r#"http: {method: POST, url: "URL/users/{{ '..' }}/x"}"#, "invalid_arguments", "another path");
     assert_eq!(server.lines(), ["GET /a/b%2Fc%3Fd?x=1&q=a%26b%20c&n=1&n=2"]);
     assert_eq!(server.seen()[0].header("x-n"), Some("7"));
 }
