@@ -14,6 +14,7 @@ mod processes;
 mod project;
 mod resume;
 mod rows;
+mod streams;
 mod templates;
 mod terminal;
 mod views;
