@@ -173,7 +173,8 @@ impl Diagnostics {
         if let Some(hint) = self.hint_for(found) {
             group = group.element(annotate_snippets::Level::HELP.message(hint));
         }
-        renderer.render(&[group])
+        // The renderer replaces the other control characters of an excerpt.
+        renderer.render(&[group]).replace(|c| ('\u{80}'..'\u{a0}').contains(&c), "\u{fffd}")
     }
 }
 

@@ -255,6 +255,7 @@ impl Driver {
     }
 
     /// Gives the items that it has read, once the stream has ended.
+    #[allow(clippy::result_large_err, reason = "the outcome is handed straight on")]
     fn consume(&mut self, actor: &mut Actor) -> Result<Option<Value>, Outcome> {
         match self.machine.next_item(self.now, &actor.start.step).0 {
             Next::Item(item) if streams(&actor.start.signature.name) => self.offer(actor, item),

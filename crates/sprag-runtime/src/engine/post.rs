@@ -1,6 +1,6 @@
 //! Gets a request to a run's owner, whoever that is: a driver in this process, another process, or nobody yet.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use sprag_core::journal::{Body, Status, StopReason, Summary};
 use sprag_core::plan::Durability;

@@ -9,6 +9,8 @@ use tokio::sync::Notify;
 
 /// About how many bytes of events are held.
 const CAPACITY: usize = 8 << 20;
+/// How many elements of a list are weighed.
+const SAMPLE: usize = 8;
 /// How many events a watcher takes at once.
 pub(super) const AT_ONCE: usize = 1024;
 
@@ -95,14 +97,15 @@ fn weigh(event: &Event) -> usize {
         }
 }
 
-/// A list is judged by its first element, so that this stays quick.
+/// A long list is judged by its first few elements, so that this stays quick.
 fn estimate(value: &Value) -> usize {
     size_of::<Value>()
         + match value {
             Value::String(text) => text.len(),
             Value::Bytes(bytes) => bytes.data().len(),
             Value::List(list) => {
-                list.first().map_or(0, |first| estimate(first).saturating_mul(list.len()).min(CAPACITY))
+                let sample: usize = list.iter().take(SAMPLE).map(estimate).sum();
+                sample.saturating_mul(list.len().div_ceil(SAMPLE)).min(CAPACITY)
             }
             Value::Object(map) => map.iter().map(|(_, field)| estimate(field)).sum(),
             _ => 0,

@@ -52,7 +52,7 @@ fn show_tells_attempts_tokens_decisions_and_what_waits() {
     assert_eq!(each(steps, "status"), ["completed", "completed", "completed", "waiting"]);
     assert_eq!((&steps[0]["cost"], &steps[0]["steps"][0]["input_tokens"]), (&json!(0.018), &json!(12)));
     assert_eq!((&steps[1]["attempts"], &steps[1]["error"]["code"]), (&json!(2), &json!("command_failed")));
-    assert_eq!(steps[2]["decisions"][0]["by"], project.events("wait_decided")[0]["by"]);
+    assert_eq!(steps[2]["decisions"][0]["by"], project.events("wait_decided").pop().unwrap()["by"]);
     let words = project.ok(&["show", "r"]);
     for part in ["12 tokens in, 3 out, cost 0.018", "2 attempts", "after command_failed", "answered by", "asks: Name?"]
     {

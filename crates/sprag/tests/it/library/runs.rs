@@ -197,8 +197,7 @@ fn a_slow_reader_neither_stalls_the_run_nor_misses_events_unnoticed() {
         let engine = Engine::builder().op("flood", Effect::Read, flood).in_memory()?;
         for durability in ["async", "none"] {
             let run = engine.start(&Workflow::op("flood")?, ()).durability(durability).await?;
-            let mut events = run.events();
-            let mut seq = events.try_next().await?.unwrap().seq();
+            let (mut events, mut seq) = (run.events(), 0);
             assert_eq!(run.await?.status, Status::Completed);
 
             let (mut items, mut missed) = (Vec::new(), 0);
