@@ -85,6 +85,28 @@ impl Project {
         Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
     }
 
+    /// A project in which `sh hold NAME` puts its pid in `NAME.held`, and then waits for `release(NAME)`.
+    pub fn with_hold() -> Self {
+        let project = Self::new();
+        let script = "echo $$ > $1.tmp; mv $1.tmp $1.held; while [ ! -e $1.go ] && [ -e hold ]; do sleep 0.01; done";
+        project.write("hold", script);
+        project
+    }
+
+    pub fn release(&self, name: &str) {
+        self.write(&format!("{name}.go"), "");
+    }
+
+    /// Whether the last process that reached `sh hold NAME` lives.
+    pub fn is_held(&self, name: &str) -> bool {
+        alive(&self.lines(&format!("{name}.held"))[0])
+    }
+
+    #[track_caller]
+    pub fn await_file(&self, name: &str) {
+        until(|| self.exists(name).then_some(()));
+    }
+
     pub fn set_env(&mut self, name: &str, value: &str) {
         self.env.push((name.into(), value.into()));
     }
@@ -209,7 +231,7 @@ impl Project {
     pub fn begin(&self, workflow: &str, marker: &str, args: &[&str]) -> Running {
         self.write("flow.yaml", workflow);
         let running = self.spawn(&[&["run", "flow.yaml", "--id", "r", "--json"], args].concat());
-        until(|| self.exists(marker).then_some(()));
+        self.await_file(marker);
         running
     }
 
@@ -230,6 +252,20 @@ impl Project {
         let events = self.ok(&["events", "r"]);
         let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         events.filter(|event| event["type"] == kind).collect()
+    }
+
+    /// The addresses of those events, in their order.
+    #[track_caller]
+    pub fn steps_with(&self, kind: &str) -> Vec<String> {
+        self.events(kind).iter().map(|event| event["step"].as_str().unwrap_or("").to_owned()).collect()
+    }
+
+    /// The code with which a command is refused.
+    #[track_caller]
+    pub fn refusal(&self, args: &[&str]) -> Value {
+        let done = self.sprag(&[args, &["--json"]].concat());
+        assert_eq!(done.code, Some(2), "{done:?}");
+        done.json()["error"]["code"].clone()
     }
 
     /// Whether any file of the store holds `text`.
