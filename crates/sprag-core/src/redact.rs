@@ -27,7 +27,7 @@ const NAMES: [&str; 12] = [
 ];
 
 /// What is kept of a match is in its groups.
-const PATTERNS: [&str; 9] = [
+const PATTERNS: [&str; 11] = [
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
     r"\b(?:sk|rk|pk)[-_](?:[A-Za-z]+[-_])?[A-Za-z0-9_-]{8,}[0-9][A-Za-z0-9_-]*",
     r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|hf_|npm_|xox[abeprs]-|AIza|ya29\.)[A-Za-z0-9_-]{16,}",
@@ -36,6 +36,9 @@ const PATTERNS: [&str; 9] = [
     r"\b((?i:bearer) )[A-Za-z0-9._~+/-]{12,}=*",
     r"\b((?i:authorization: *(?:basic|token)) )[A-Za-z0-9._~+/-]{8,}=*",
     r"(://[^\s/:@]+:)[^\s/@\[]+(@)",
+    // No character that a shell acts on is hidden, since a person approves what is left.
+    r#"((?i:password|passwd)(?:=["']?|": ?"))[A-Za-z0-9._~+/@!#%^*=-]{6,}"#,
+    r#"(--(?i:password|secret|token|api-key) ["']?)[A-Za-z0-9._~+/@!#%^*=][A-Za-z0-9._~+/@!#%^*=-]{7,}"#,
     r#"((?i:password|passwd|secret|token|api[_-]?key|access[_-]?key)(?:=["']?|": ?"|: ))[A-Za-z0-9._~+/-]{8,}=*"#,
 ];
 
@@ -79,13 +82,31 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| match Regex::new(&PATTERNS
 pub fn redact(value: &Value) -> Value {
     match value {
         Value::String(text) => redact_text(text).map_or_else(|| value.clone(), Value::from),
-        Value::List(list) => list.iter().map(redact).collect(),
-        Value::Object(map) => Value::object(map.iter().map(|(key, field)| {
-            let is_credential =
-                field.as_str().is_some_and(|text| !text.is_empty() && !is_mask(text)) && names_credential(key);
-            (key.clone(), if is_credential { HIDDEN.into() } else { redact(field) })
-        })),
+        Value::List(list) => {
+            let is_flag = |word: &str| word.starts_with("--") && !word.contains([' ', '=']) && names_credential(word);
+            let is_word = |word: &str| !word.starts_with('-') && !word.contains(char::is_whitespace);
+            let flags = std::iter::once(false).chain(list.iter().map(|word| word.as_str().is_some_and(is_flag)));
+            let redacted =
+                |(word, follows_flag): (&Value, bool)| match follows_flag && word.as_str().is_some_and(is_word) {
+                    true => hide(word),
+                    false => redact(word),
+                };
+            list.iter().zip(flags).map(redacted).collect()
+        }
+        Value::Object(map) => Value::object(
+            map.iter()
+                .map(|(key, field)| (key.clone(), if names_credential(key) { hide(field) } else { redact(field) })),
+        ),
         other => other.clone(),
+    }
+}
+
+/// A value that its name marks as a credential.
+fn hide(value: &Value) -> Value {
+    match value {
+        Value::String(text) if !text.is_empty() && !is_mask(text) => HIDDEN.into(),
+        Value::List(list) => list.iter().map(hide).collect(),
+        other => redact(other),
     }
 }
 

@@ -21,6 +21,11 @@ fn what_looks_like_a_credential_is_hidden_and_other_text_stays() {
         "postgres://me:hunter2@db/x" ==> "postgres://me:[redacted]@db/x"
         "key sk-abcdefghijklmnop1234 ends" ==> "key [redacted] ends"
         "the task-force passed the secret test" ==> "the task-force passed the secret test"
+        {"Authorization":["Basic abc"]} ==> {"Authorization":["[redacted]"]}
+        ["login","--password","hunter2","--token","--verbose","x"] ==> ["login","--password","[redacted]","--token","--verbose","x"]
+        "login --password 'p@ss!word99' --token --verbose" ==> "login --password '[redacted]' --token --verbose"
+        "DB_PASSWORD=p@ss!word99;rm x" ==> "DB_PASSWORD=[redacted];rm x"
+        "PASSWORD=$(cat file)" ==> "PASSWORD=$(cat file)"
         {"token":"[secret KEY]"} ==> {"token":"[secret KEY]"}
     "#;
     table(cases, |json| redact(&from_json(json).unwrap()).to_string(), str::eq);
