@@ -5,7 +5,7 @@ use super::meter::Activity;
 use super::node::{Id, Lookup, Part, Phase, Place};
 use super::{Command, Host, Machine};
 use crate::journal::{Body, Fingerprint, Source, Wait};
-use crate::plan::{OpCall, Position};
+use crate::plan::OpCall;
 use crate::template::Names;
 use crate::value::digest;
 use crate::{Address, Code, Effect, Error, Time, Value};
@@ -45,14 +45,31 @@ impl Machine {
     pub(super) fn is_reusable(&self, id: Id, fingerprint: &Fingerprint) -> bool {
         let node = &self.nodes[id];
         let Some(history) = &self.live.history else { return false };
-        let is_before =
-            |from: &Position| self.given.workflow.locate(&node.address).is_ok_and(|position| position < *from);
         // What an op reads from files or from a stream is not in its fingerprint.
         history.success(&node.address, fingerprint).is_some_and(|it| !it.is_cut || !self.outlets(id).is_read())
             && node.step.op().is_none_or(|op| !op.signature.reads_files && op.from.is_none())
             && node.work.as_ref().is_none_or(|work| work.args.is_none())
             && !self.is_in_verify(id)
-            && self.given.from.as_ref().is_none_or(is_before)
+            && !self.is_past_from(id)
+    }
+
+    /// Whether `rerun --from` names this step or one above it.
+    fn is_past_from(&self, id: Id) -> bool {
+        let position = || self.given.workflow.locate(&self.nodes[id].address);
+        self.given.from.as_ref().is_some_and(|from| !position().is_ok_and(|position| position < *from))
+    }
+
+    fn holds_given_value(&self, id: Id) -> bool {
+        let mut given = self.given.creation.rerun.iter().flat_map(|rerun| rerun.set.keys());
+        given.any(|step| step.is_within(&self.nodes[id].address))
+    }
+
+    /// A cached block is also worked out again if `--from` or `--set` names a step inside it.
+    fn forgoes_cache(&self, id: Id) -> bool {
+        let from = self.given.creation.rerun.as_ref().and_then(|rerun| rerun.from.as_ref());
+        self.is_past_from(id)
+            || self.holds_given_value(id)
+            || from.is_some_and(|from| from.is_within(&self.nodes[id].address))
     }
 
     /// Gives a step of a rerun the value that it had before, and returns whether it did.
@@ -104,6 +121,9 @@ impl Machine {
         let node = &self.nodes[id];
         let Some(cache) = node.step.cache.as_ref().filter(|_| node.live.lookup != Lookup::Missed) else { return false };
         if node.live.lookup == Lookup::NotAsked {
+            if self.forgoes_cache(id) {
+                return false;
+            }
             let Some(key) = self.cache_key(id, op, host) else { return false };
             self.live.commands.push(Command::Lookup { step: node.address.clone(), key, max_age: cache.keep_for });
             let node = &mut self.nodes[id];
@@ -138,6 +158,10 @@ impl Machine {
         let work = node.work.as_deref();
         if node.step.cache.is_none() || matches!(node.phase, Phase::Handling) || work.is_some_and(|work| work.is_reused)
         {
+            return;
+        }
+        // A value that `--set` had a part in is not what the step's definition gives.
+        if self.holds_given_value(id) {
             return;
         }
         let ran = node.step.op().zip(work.and_then(|work| work.args.clone()));

@@ -14,6 +14,12 @@ impl Workflow {
         self.locate(address).map(drop)
     }
 
+    /// Whether a rerun from `from` keeps what is known of `address`: it lies wholly above that step.
+    pub fn is_above(&self, address: &Address, from: &Address) -> bool {
+        let positions = (self.locate(address), self.locate(from));
+        !from.is_within(address) && matches!(positions, (Ok(position), Ok(from)) if position < from)
+    }
+
     /// The children of an op have names of its choosing, so any address below an op has the op's position.
     pub(crate) fn locate(&self, address: &Address) -> Result<Position, Error> {
         let unknown =

@@ -1,5 +1,6 @@
 //! Reruns. A run and all its reruns are a family: they share a seed, and none repeats another's write unasked.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -56,12 +57,15 @@ impl Engine {
             .hint(format!("go on with `sprag resume {of}`, or end it with `sprag cancel {of}`")));
         }
         let earlier = self.creation(of).await?;
+        // A write that was given its value must not start because a later rerun does not name it again.
+        let mut set = earlier.rerun.map_or_else(BTreeMap::new, |rerun| rerun.set);
+        set.retain(|step, _| workflow.check_address(step).is_ok());
         Ok(NewRun {
             thread: earlier.thread,
             limits: earlier.limits,
             durability: Some(earlier.durability),
             batch: earlier.batch.as_ref().map(Batch::from_value).transpose()?,
-            rerun: Some(Rerun { of: of.to_owned(), ..Rerun::default() }),
+            rerun: Some(Rerun { of: of.to_owned(), from: None, set }),
             ..NewRun::new(workflow, earlier.inputs, PathBuf::from(earlier.workspace))
         })
     }

@@ -111,7 +111,12 @@ async fn rerun_of(
     (new.id, new.inputs, new.limits) = (flags.id.clone(), kept.into(), inputs::limits(&flags.limits)?.or(new.limits));
     if let Some(rerun) = &mut new.rerun {
         rerun.from = flags.from.as_deref().map(Address::from);
-        for (step, json) in inputs::pairs(&flags.set, "--set", "ADDRESS=JSON")? {
+        rerun.set.retain(|step, _| rerun.from.as_ref().is_none_or(|from| workflow.is_above(step, from)));
+        let given = inputs::pairs(&flags.set, "--set", "ADDRESS=JSON")?;
+        for step in rerun.set.keys().filter(|step| given.iter().all(|(named, _)| *named != step.as_str())) {
+            print::note(&format!("`{step}` keeps the value that `--set` gave it; `--from` would run it"));
+        }
+        for (step, json) in given {
             rerun.set.insert(step.into(), inputs::json(json, "--set")?);
         }
     }

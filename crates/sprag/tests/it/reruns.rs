@@ -70,6 +70,31 @@ fn a_denied_replay_fails_and_the_next_rerun_asks_again() {
 }
 
 #[test]
+fn a_value_from_set_holds_in_later_reruns_until_from_lifts_it() {
+    let project = Project::new();
+    let flow = "steps: [{id: a, fail: no}, {id: pay, shell: echo paid >> log}, {id: z, set: 1}]";
+    project.error(flow, &[]);
+    rerun(&project, "r", "second", &["--set", "a=1", "--set", "pay=\"by hand\""]);
+    let done = project.sprag(&["rerun", "second", "--id", "third", "--from", "z", "--json"]);
+    assert!(done.report()["status"] == "completed" && done.stderr.contains("`pay` keeps"), "{done:?}");
+    assert!(!project.exists("log"));
+    assert_eq!(rerun(&project, "third", "fourth", &["--from", "pay"])["status"], "completed");
+    assert_eq!(project.lines("log"), ["paid"]);
+}
+
+#[test]
+fn from_and_set_reach_into_a_cached_block_and_a_given_value_is_not_cached() {
+    let project = Project::new();
+    let flow = "steps: [{id: a, cache: true, do: {steps: [{id: b, read_file: data}]}}]\noutputs: {a: '{{ a }}'}";
+    project.write("data", "old");
+    project.outputs(flow, &[]);
+    project.write("data", "new");
+    assert_eq!(rerun(&project, "r", "second", &["--set", "a/b=\"given\""])["outputs"]["a"], "given");
+    assert_eq!(project.drive(&["run", "flow.yaml"])["outputs"]["a"], "old");
+    assert_eq!(rerun(&project, "r", "third", &["--from", "a/b"])["outputs"]["a"], "new");
+}
+
+#[test]
 fn a_renamed_or_moved_write_is_not_repeated_unasked() {
     let charge = "shell: echo charge >> log";
     for (steps, address) in [
@@ -80,7 +105,10 @@ fn a_renamed_or_moved_write_is_not_repeated_unasked() {
         let project = Project::new();
         project.outputs(&format!("steps: [{{id: charge, {charge}}}]"), &[]);
         project.write("new.yaml", &format!("steps: [{steps}]"));
-        assert_eq!(pending(&rerun(&project, "r", "second", &["--workflow", "new.yaml"])), [format!("replay {address}")]);
+        assert_eq!(
+            pending(&rerun(&project, "r", "second", &["--workflow", "new.yaml"])),
+            [format!("replay {address}")]
+        );
         assert_eq!(project.lines("log"), ["charge"]);
     }
 }
@@ -111,14 +139,19 @@ fn reruns_of_one_run_do_not_each_make_the_write_that_it_never_reached() {
     project.error("steps: [{id: a, effect: read, shell: '[ -e fixed ]'}, {id: pay, shell: echo paid >> log}]", &[]);
     project.write("fixed", "");
     let racers = ["one", "two", "three"].map(|id| (id, project.spawn(&["rerun", "r", "--id", id, "--json"])));
-    racers.map(|(id, racer)| (id, racer.wait().report())).iter().for_each(|(id, _)| drop(project.drive(&["resume", id])));
+    racers
+        .map(|(id, racer)| (id, racer.wait().report()))
+        .iter()
+        .for_each(|(id, _)| drop(project.drive(&["resume", id])));
     assert_eq!(pending(&rerun(&project, "r", "later", &[])), ["replay pay"]);
     assert_eq!(project.lines("log"), ["paid"]);
 }
 
 #[test]
 fn what_is_known_of_a_cancelled_runs_write_decides_what_its_rerun_does() {
-    for (outcome, status, writes) in [(None, "waiting", 1), (Some("completed"), "completed", 1), (Some("absent"), "completed", 2)] {
+    for (outcome, status, writes) in
+        [(None, "waiting", 1), (Some("completed"), "completed", 1), (Some("absent"), "completed", 2)]
+    {
         let project = Project::with_hold();
         project.crash("steps: [{id: pay, shell: 'echo paid >> log; sh hold pay'}]", "pay.held", &[]);
         assert_eq!(project.refusal(&["rerun", "r"]), "invalid_request");
@@ -169,7 +202,14 @@ fn a_rerun_that_is_killed_resumes_as_a_rerun() {
 #[test]
 fn a_rerun_with_a_bad_address_or_value_is_refused_and_makes_no_run() {
     let project = failed_order();
-    for flag in [["--from", "chrage"], ["--from", ""], ["--set", "chrage=1"], ["--set", "=1"], ["--set", "price={"], ["--set", "price"]] {
+    for flag in [
+        ["--from", "chrage"],
+        ["--from", ""],
+        ["--set", "chrage=1"],
+        ["--set", "=1"],
+        ["--set", "price={"],
+        ["--set", "price"],
+    ] {
         project.refused(&[&["rerun", "r"], &flag[..]].concat());
     }
     assert_eq!(project.sprag(&["list", "--json"]).json()["runs"].as_array().unwrap().len(), 1);
@@ -195,7 +235,9 @@ fn the_cache_serves_a_success_while_definition_and_arguments_are_the_same() {
     let read = r#"effect: read, shell: {script: 'echo >> log; cat data', env: {N: "{{ inputs.n }}"}}"#;
     for step in [read.to_owned(), format!("do: {{steps: [{{id: b, {read}}}]}}")] {
         let project = Project::new();
-        let flow = format!("inputs: {{n: integer}}\nsteps: [{{id: a, cache: 1h, {step}}}]\noutputs: {{a: '{{{{ a.output }}}}'}}");
+        let flow = format!(
+            "inputs: {{n: integer}}\nsteps: [{{id: a, cache: 1h, {step}}}]\noutputs: {{a: '{{{{ a.output }}}}'}}"
+        );
         let run = |n: &str| project.drive(&["run", "flow.yaml", "-i", n])["outputs"]["a"].clone();
         project.error(&flow, &["-i", "n=1"]);
         project.write("data", "old");
