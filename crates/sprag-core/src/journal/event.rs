@@ -216,6 +216,9 @@ pub enum Body {
         target: String,
         #[serde(default, skip_serializing_if = "Address::is_root")]
         limit_of: Address,
+        /// The step fails for it, as when the limit is its own. Otherwise it ends here, dropped.
+        #[serde(default, skip_serializing_if = "is_default")]
+        fails: bool,
     },
     /// The step reads one that was dropped.
     StepDropped,

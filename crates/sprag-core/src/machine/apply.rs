@@ -123,10 +123,10 @@ impl Machine {
             Body::StepCancelled { .. } | Body::RunCancelled => return self.settle(id, End::Cancelled),
             Body::StepSkipped => return self.settle(id, End::Skipped),
             Body::StepDropped => return self.settle(id, End::Dropped),
-            Body::IntentDropped { limit_of, .. } => {
+            Body::IntentDropped { limit_of, fails, .. } => {
                 let owner = self.find(limit_of).and_then(|owner| self.nodes[owner].meter.as_mut());
                 owner.ok_or(Misfit("the step whose limit it names has none"))?.dropped += 1;
-                return self.settle(id, End::Dropped);
+                return if *fails { Ok(()) } else { self.settle(id, End::Dropped) };
             }
         }
         Ok(())

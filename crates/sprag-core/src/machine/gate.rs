@@ -12,7 +12,7 @@ use super::rules::{Ruling, subject, tool_name};
 use super::{Command, Host, Machine, Start, idempotency_key};
 use crate::catalog::Arguments;
 use crate::journal::{Body, Fingerprint, Wait};
-use crate::plan::{Limit, OpCall, Subject};
+use crate::plan::{Limit, OpCall};
 use crate::resources::missing_variable;
 use crate::value::shorten;
 use crate::{Code, Effect, Error, Map, Type, Value, suggest};
@@ -162,17 +162,14 @@ impl Machine {
         };
         let node = &self.nodes[id];
         let call_args = node.work.as_ref().and_then(|work| work.call_args.as_ref());
-        let (Subject::Text(target) | Subject::Script(target)) = subject(&node.step, call_args.unwrap_or(args));
-        let (op, target) = (tool_name(&node.step), shorten(&target, 500));
+        let subject = subject(&node.step, call_args.unwrap_or(args), &self.given.creation.workspace);
+        let (op, target) = (tool_name(&node.step), shorten(subject.text(), 500));
         // An op that is tried again may have children which run already, and they must be stopped first.
-        if owner == id || node.has_live_parts() {
-            return Err(Error::new(
-                Code::BudgetExhausted,
-                format!("the limit on writes is spent, so `{op}` was not started"),
-            ));
-        }
-        self.record(id, Body::IntentDropped { op, target, limit_of: self.nodes[owner].address.clone() });
-        Ok(false)
+        let fails = owner == id || node.has_live_parts();
+        let spent =
+            Error::new(Code::BudgetExhausted, format!("the limit on writes is spent, so `{op}` was not started"));
+        self.record(id, Body::IntentDropped { op, target, limit_of: self.nodes[owner].address.clone(), fails });
+        if fails { Err(spent) } else { Ok(false) }
     }
 
     /// The arguments with the real values of secrets, wherever a hook has left them as they were written.

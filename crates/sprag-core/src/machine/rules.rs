@@ -9,8 +9,7 @@ use super::node::{Id, Part, Place};
 use crate::catalog::{Arguments, Target};
 use crate::journal::ChildRequest;
 use crate::plan::{File, Kind, OpCall, Step, Subject, Verdict};
-use crate::source::tidy_path;
-use crate::value::{kind_of, preview};
+use crate::value::{from_json, kind_of, preview};
 use crate::{Code, Effect, Error, Type, Value};
 
 /// A workflow around a call.
@@ -47,17 +46,28 @@ fn first<'a>(takes: &Type, args: &'a Value) -> Option<&'a Value> {
 }
 
 /// The argument that says what a call acts on.
-pub(super) fn subject(step: &Step, args: &Value) -> Subject {
+pub(super) fn subject(step: &Step, args: &Value, workspace: &str) -> Subject {
     match (&step.call, step.op().map(|op| (op.signature.target, &op.signature.arguments))) {
         (Some(call), _) => Subject::Text(text(first(&call.takes, args))),
         (None, Some((Target::Script(name), _))) => Subject::Script(text(args.get(name))),
-        (None, Some((Target::Path(name), _))) => Subject::Text(tidy_path(&text(args.get(name)))),
+        (None, Some((Target::Path(name), _))) => Subject::path(workspace, &text(args.get(name))),
         (None, Some((_, Arguments::Named(params)))) => {
             Subject::Text(text(params.first().and_then(|it| args.get(it.name))))
         }
         (None, Some((_, Arguments::Typed(takes)))) => Subject::Text(text(first(takes, args))),
         (None, None) => Subject::Text(String::new()),
     }
+}
+
+/// What a before-hook said. A process or a model says it in `output`, which may still be text or a list of one line.
+fn answer_of(value: Value) -> Value {
+    let output = value.get("output").map(|output| match output.as_list() {
+        Some([line]) => line,
+        _ => output,
+    });
+    let parsed = output.and_then(|output| output.as_str().map_or(Ok(output.clone()), from_json).into_iter().next());
+    let speaks = |answer: &Value| answer.get("deny").or(answer.get("args")).is_some();
+    parsed.filter(|output| speaks(output) && !speaks(&value)).unwrap_or(value)
 }
 
 impl Machine {
@@ -94,7 +104,12 @@ impl Machine {
     pub(super) fn ruling(&self, id: Id, args: &Value) -> Result<Ruling, Error> {
         let step = &self.nodes[id].step;
         let effect = if step.call.is_some() { step.effect } else { step.effect_of_op() };
-        self.judge(id, &tool_name(step), &|| subject(step, args), effect != Effect::Read)
+        self.judge(
+            id,
+            &tool_name(step),
+            &|| subject(step, args, &self.given.creation.workspace),
+            effect != Effect::Read,
+        )
     }
 
     /// A tool that is nothing but a call of a registered op does not hide that op from the rules which name it.
@@ -137,17 +152,24 @@ impl Machine {
         self.governors(id).into_iter().flat_map(of).collect()
     }
 
-    /// The outcome of a hook, which is begun if it has not been.
+    /// The outcome of a hook, which is begun if it has not been. It holds only for what the hook was given, so a step
+    /// that comes back with other arguments has it run again, as `NAME.1` and so on.
     fn hook(&mut self, id: Id, name: &str, (home, tool): (Id, Arc<str>), given: Value) -> Option<Result<Value, Error>> {
-        if let Some(child) = self.nodes[id].work().children.get(name) {
-            return child.outcome.as_ref().map(|(outcome, _)| outcome.clone());
-        }
         // A hook that declares its arguments gets only those.
         let takes = self.file_of(home).and_then(|file| file.tools.get(&tool)?.call.as_ref()?.takes.fields());
         let is_taken = |key: &Arc<str>| takes.is_none_or(|fields| fields.iter().any(|field| field.name == *key));
         let fields = given.as_object().into_iter().flat_map(crate::Map::iter).filter(|(key, _)| is_taken(key));
         let args = Value::object(fields.map(|(key, value)| (key.clone(), value.clone())));
-        self.record_child(id, name, ChildRequest::Call { tool, args }, home);
+        let (request, mut free_name) = (ChildRequest::Call { tool, args }, name.to_owned());
+        let (children, mut earlier) = (&self.nodes[id].work().children, Vec::new());
+        while let Some(child) = children.get(free_name.as_str()) {
+            earlier.push((&child.request, &child.outcome.as_ref()?.0));
+            free_name = format!("{name}.{}", earlier.len());
+        }
+        if let Some((_, outcome)) = earlier.into_iter().find(|(asked, _)| **asked == request) {
+            return Some(outcome.clone());
+        }
+        self.record_child(id, &free_name, request, home);
         None
     }
 
@@ -158,9 +180,7 @@ impl Machine {
             let denied = |why: String| Error::new(Code::Denied, format!("the hook `{name}` denied `{tool}`: {why}"));
             let given = Value::object([("tool", Value::String(tool.clone())), ("args", args.clone())]);
             let Some(outcome) = self.hook(id, &format!("{BEFORE}{at}"), hook, given) else { return Ok(None) };
-            let value = outcome.map_err(|error| denied(format!("it failed: {}", error.message)))?;
-            // A process or a model gives its answer as `output`.
-            let answer = value.get("output").filter(|output| output.as_object().is_some()).unwrap_or(&value);
+            let answer = answer_of(outcome.map_err(|error| denied(format!("it failed: {}", error.message)))?);
             match (answer.get("deny"), answer.get("args")) {
                 (Some(Value::Bool(true)), _) => return Err(denied("it gave no reason".into())),
                 (Some(Value::String(why)), _) => return Err(denied(why.to_string())),

@@ -2,6 +2,16 @@
 
 use std::time::Duration;
 
+use crate::source::tidy_path;
+
+/// Words that stand before a command and are no part of it.
+const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{"];
+/// Programs that run a command which follows their own options.
+const WRAPPERS: [&str; 13] =
+    ["command", "doas", "env", "eval", "exec", "nice", "nohup", "setsid", "stdbuf", "sudo", "time", "timeout", "xargs"];
+/// How far into a command another is looked for.
+const MAX_LEADING_WORDS: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Verdict {
     Allow,
@@ -22,6 +32,24 @@ pub(crate) struct Rule {
 pub(crate) enum Subject {
     Text(String),
     Script(String),
+    /// A file, as seen from the workspace and from the root. A rule may use either.
+    Path {
+        near: String,
+        full: String,
+    },
+}
+
+impl Subject {
+    pub fn path(workspace: &str, path: &str) -> Self {
+        let full = tidy_path(&if path.starts_with('/') { path.to_owned() } else { format!("{workspace}/{path}") });
+        let inside = full.strip_prefix(workspace.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
+        Self::Path { near: inside.map_or_else(|| tidy_path(path), str::to_owned), full }
+    }
+
+    pub fn text(&self) -> &str {
+        let (Self::Text(text) | Self::Script(text) | Self::Path { near: text, .. }) = self;
+        text
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,11 +86,13 @@ impl Rule {
 impl Policy {
     /// The verdict of the rules, if any rule speaks of this call, and the rule that denies it.
     pub fn judge(&self, tool: &str, subject: &Subject) -> Option<(Verdict, Option<&Rule>)> {
-        let (whole, line) = match subject {
-            Subject::Text(text) => (text, Line { commands: vec![text.clone()], hides_more: false }),
-            Subject::Script(script) => (script, Line::read(script)),
-        };
-        let touches = |rule: &&Rule| line.commands.iter().chain([whole]).any(|part| rule.covers(tool, part));
+        let (whole, is_script) = (subject.text(), matches!(subject, Subject::Script(_)));
+        let line = if is_script { Line::read(whole) } else { Line { commands: vec![whole.into()], hides_more: false } };
+        let full_path = if let Subject::Path { full, .. } = subject { Some(full.as_str()) } else { None };
+        // Only what restricts looks inside a command: `PATH=. git status` is not the `git status` that was allowed.
+        let inner = line.commands.iter().filter(|_| is_script).flat_map(|command| commands_within(command));
+        let parts: Vec<&str> = inner.chain([whole]).chain(full_path).collect();
+        let touches = |rule: &&Rule| parts.iter().any(|part| rule.covers(tool, part));
         if let Some(rule) = self.deny.iter().find(touches) {
             return Some((Verdict::Deny, Some(rule)));
         }
@@ -71,7 +101,8 @@ impl Policy {
         if is_opaque || self.ask.iter().any(|rule| touches(&rule)) {
             return Some((Verdict::Ask, None));
         }
-        let allows = |part: &String| self.allow.iter().any(|rule| rule.covers(tool, part));
+        let is_allowed = |part: &str| self.allow.iter().any(|rule| rule.covers(tool, part));
+        let allows = |part: &String| is_allowed(part) || full_path.is_some_and(is_allowed);
         if self.allow.iter().any(|rule| rule.names(tool) && rule.argument.is_none()) {
             return Some((Verdict::Allow, None));
         }
@@ -115,6 +146,22 @@ impl Line {
         let commands = commands.iter().map(tidy).filter(|command| !command.is_empty()).collect();
         Self { commands, hides_more: hides_more || quote.is_some() }
     }
+}
+
+/// A command, and those that it may run: after keywords, assignments or a wrapper, and without the program's folder.
+fn commands_within(command: &str) -> Vec<&str> {
+    let (mut found, mut is_wrapped) = (Vec::new(), false);
+    let rests = std::iter::successors(Some(command), |rest| Some(rest.split_once(' ')?.1));
+    for rest in rests.take(MAX_LEADING_WORDS) {
+        let word = rest.split_once(' ').map_or(rest, |(word, _)| word);
+        let name_at = word.rfind('/').map_or(0, |slash| slash + 1);
+        found.extend([rest, &rest[name_at..]]);
+        is_wrapped |= word.contains('=') || WRAPPERS.contains(&&word[name_at..]);
+        if !is_wrapped && !KEYWORDS.contains(&word) {
+            break;
+        }
+    }
+    found
 }
 
 /// Whether `text` fits `pattern`, in which `*` stands for any text.

@@ -253,7 +253,7 @@ impl Ledger {
             Body::StepCompleted { .. } | Body::RunCompleted { .. } => (false, true),
             Body::StepFailed { .. } | Body::RunFailed { .. } => (true, false),
             Body::StepCancelled { .. } | Body::StepSkipped | Body::StepDropped | Body::RunCancelled => (false, false),
-            Body::IntentDropped { .. } => (false, false),
+            Body::IntentDropped { fails: false, .. } => (false, false),
             _ => return,
         };
         if let (Body::StepCompleted { value, .. }, Some(step)) = (&event.body, step) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, pending, until};
+use crate::project::{Project, pending, until, user};
 
 const REFUND: &str = r#"
 tools:
@@ -28,7 +28,8 @@ fn ruling(project: &Project, policy: &str, step: &str) -> Value {
 
 #[test]
 fn deny_beats_ask_beats_allow_and_with_no_rule_only_writes_ask() {
-    let (write, read, call) = ("shell: 'true'", "effect: read, shell: 'true'", "call: {tool: refund, args: {amount: 5}}");
+    let (write, read, call) =
+        ("shell: 'true'", "effect: read, shell: 'true'", "call: {tool: refund, args: {amount: 5}}");
     let project = Project::new();
     for (policy, step, wanted) in [
         ("allow: [shell], ask: [shell], deny: [shell]", write, "denied"),
@@ -51,6 +52,7 @@ fn deny_beats_ask_beats_allow_and_with_no_rule_only_writes_ask() {
         ("allow: [shell], deny: ['shell(touch *)']", "shell: if true; then touch x; fi", "denied"),
         ("allow: [shell], deny: ['shell(touch *)']", "shell: LANG=C touch x", "denied"),
         ("allow: [shell], deny: ['shell(touch *)']", "shell: for f in x; do ! touch $f; done", "denied"),
+        ("allow: [shell], deny: ['shell(touch *)']", "shell: echo x | xargs -n 1 /bin/touch -a", "denied"),
         ("allow: [shell], deny: ['shell(touch *)']", "shell: echo then touch x", "completed"),
         ("allow: ['shell(echo *)']", "shell: PATH=. echo a", "waiting"),
     ] {
@@ -94,7 +96,9 @@ fn a_rule_or_hook_that_could_never_apply_fails_the_check() {
 #[test]
 fn a_sub_workflow_can_narrow_the_policy_and_not_widen_it() {
     let project = Project::new();
-    for (outer, inner, wanted) in [("deny", "allow", "denied"), ("ask", "allow", "waiting"), ("allow", "deny", "denied")] {
+    for (outer, inner, wanted) in
+        [("deny", "allow", "denied"), ("ask", "allow", "waiting"), ("allow", "deny", "denied")]
+    {
         project.write("inner.yaml", &format!("policy: {{{inner}: [shell]}}\nsteps: [{{id: b, shell: touch x}}]"));
         assert_eq!(ruling(&project, &format!("{outer}: [shell]"), "workflow: {file: inner.yaml}"), wanted);
     }
@@ -103,8 +107,7 @@ fn a_sub_workflow_can_narrow_the_policy_and_not_widen_it() {
 
 #[test]
 fn each_approval_frees_one_call_and_the_journal_says_who_decided() {
-    let mut project = Project::new();
-    project.set_env("USER", "ada");
+    let project = Project::new();
     let steps = r#"
 policy: {ask: [refund]}
 steps:
@@ -122,10 +125,10 @@ steps:
     assert_eq!(project.refusal(&["deny", "r", "each[1]/pay"]), "not_pending");
     let error = &project.drive(&["deny", "r", "--reason", "paid twice", "--resume"])["error"];
     assert_eq!((&error["code"], &error["step"]), (&json!("denied"), &json!("each[0]/pay")));
-    assert!(error["message"].as_str().unwrap().ends_with("by ada: paid twice"), "{error}");
+    assert!(error["message"].as_str().unwrap().ends_with(&format!("by {}: paid twice", user())), "{error}");
     assert_eq!(project.lines("log"), ["refund 5"]);
     let decided: Vec<_> = project.events("wait_decided").iter().map(|it| json!([it["decision"], it["by"]])).collect();
-    assert_eq!(decided, [json!(["approved", "ada"]), json!(["denied", "ada"])]);
+    assert_eq!(decided, [json!(["approved", user()]), json!(["denied", user()])]);
 }
 
 #[test]
@@ -190,6 +193,31 @@ fn a_before_hook_denies_by_its_word_or_its_failure_and_cannot_get_round_a_check(
         assert!(error["code"] == code && error["message"].as_str().unwrap().contains(says), "{check}: {error}");
         assert!(!project.exists("log"));
     }
+}
+
+#[test]
+fn a_hook_and_an_approval_hold_only_for_the_arguments_that_they_saw() {
+    let flow = r#"
+        tools:
+          check: {set: {deny: "{{ args.args.command[3] | default('') == '3' }}"}}
+        hooks: {before: [check]}
+        policy: {}
+        steps:
+          - id: block
+            retry: {attempts: 3, delay: 1ms}
+            do:
+              steps:
+                - id: a
+                  effect: read
+                  shell: echo $SPRAG_ATTEMPT; exit 1
+                  on_error:
+                    steps: [{id: note, run: [sh, -c, 'echo $0 >> log; exit 1', "{{ error.value.stdout | trim }}"]}]"#;
+    let project = Project::new();
+    assert_eq!(project.run(flow, &[])["pending"][0]["args"]["command"][3], "1");
+    assert_eq!(project.drive(&["approve", "r", "--resume"])["pending"][0]["args"]["command"][3], "2");
+    assert_eq!(project.drive(&["approve", "r", "--resume"])["error"]["code"], "denied");
+    assert_eq!(project.lines("log"), ["1", "2"]);
+    assert!(project.ok(&["show", "r"]).contains("before.0.2"));
 }
 
 #[test]

@@ -80,12 +80,12 @@ fn the_limit_of_a_step_is_its_own_error_and_every_dropped_write_leaves_a_trace()
             limits: {writes: 1}
             for_each: {in: [1, 2], steps: [{id: post, shell: echo post >> log}]}
             on_error: {result: '{{ error.code }}'}
-          - {id: none, limits: {writes: 0}, shell: echo none >> log, on_error: {result: '{{ error.code }}'}}
+          - {id: own, limits: {writes: 0}, shell: echo own >> log, on_error: {result: '{{ error.code }}'}}
           - {id: after, shell: echo after >> log}
-        outputs: {codes: ['{{ each }}', '{{ none }}']}";
+        outputs: {codes: ['{{ each }}', '{{ own }}']}";
     assert_eq!(project.outputs(flow, &[])["codes"], json!(["budget_exhausted", "budget_exhausted"]));
     assert_eq!(project.lines("log"), ["post", "after"]);
-    assert_eq!(project.steps_with("intent_dropped"), ["each[1]/post", "none"]);
+    assert_eq!(project.steps_with("intent_dropped"), ["each[1]/post", "own"]);
 }
 
 #[test]

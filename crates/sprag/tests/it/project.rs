@@ -288,6 +288,11 @@ pub fn until<T>(mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// The name under which the journal records this process's decisions.
+pub fn user() -> String {
+    String::from_utf8(Command::new("id").arg("-un").output().unwrap().stdout).unwrap().trim().to_owned()
+}
+
 pub fn alive(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }

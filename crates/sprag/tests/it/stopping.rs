@@ -225,9 +225,11 @@ fn finally_runs_from_the_inside_out_whatever_the_outcome() {
 
 #[test]
 fn a_failure_in_finally_fails_only_a_run_that_would_have_completed() {
-    for (step, status, blamed) in
-        [("set: 1", "failed", json!("tidy")), ("fail: no", "failed", json!("a")), ("cancel: run", "cancelled", json!(null))]
-    {
+    for (step, status, blamed) in [
+        ("set: 1", "failed", json!("tidy")),
+        ("fail: no", "failed", json!("a")),
+        ("cancel: run", "cancelled", json!(null)),
+    ] {
         let project = Project::new();
         project.write("flow.yaml", &format!("steps: [{{id: a, {step}}}]\nfinally: [{{id: tidy, shell: exit 3}}]"));
         let done = project.sprag(&["run", "flow.yaml", "--json"]);

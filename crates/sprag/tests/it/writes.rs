@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, pending, until};
+use crate::project::{Project, pending, until, user};
 
 const PAY: &str = r#"
     steps:
@@ -56,8 +56,7 @@ fn a_write_resolved_as_absent_runs_again_with_its_key_attempt_and_budget() {
 
 #[test]
 fn a_write_is_resolved_once_with_a_value_and_by_a_named_person() {
-    let mut project = Project::with_hold();
-    project.set_env("USER", "ada");
+    let project = Project::with_hold();
     project.crash(PAY, "pay.held", &[]);
     assert_eq!(project.refusal(&["approve", "r", "pay"]), "not_pending");
     assert_eq!(project.refusal(&["resolve", "r", "mail", "completed"]), "not_pending");
@@ -68,7 +67,7 @@ fn a_write_is_resolved_once_with_a_value_and_by_a_named_person() {
     assert_eq!(project.resume()["outputs"], json!({"pay": {"output": "receipt 7"}}));
     assert_eq!(project.lines("ledger")[1..], ["mailed", "receipt"]);
     let decided = project.events("wait_decided");
-    assert_eq!((decided.len(), &decided[0]["by"]), (1, &json!("ada")));
+    assert_eq!((decided.len(), &decided[0]["by"]), (1, &json!(user())));
 }
 
 #[test]
@@ -220,7 +219,8 @@ fn a_verify_without_a_clear_answer_leaves_it_to_a_person_and_is_tried_again() {
 fn verify_may_not_write_and_does_not_repeat_a_hopeless_write_for_ever() {
     let project = Project::new();
     assert!(project.check_fails(&dying("steps: [{id: v, shell: 'true'}], happened: 'true'")).contains("read"));
-    let flow = "steps: [{id: a, shell: 'echo >> log; kill -9 $$', verify: {steps: [{id: v, set: false}], happened: v}}]";
+    let flow =
+        "steps: [{id: a, shell: 'echo >> log; kill -9 $$', verify: {steps: [{id: v, set: false}], happened: v}}]";
     assert_eq!(project.error(flow, &[])["code"], "command_failed");
     assert_eq!(project.lines("log").len(), 3);
 }

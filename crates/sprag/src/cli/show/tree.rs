@@ -156,7 +156,9 @@ impl Node {
             Body::StepFailed { error } => self.end(event, State::Failed, Some(error)),
             Body::StepCancelled { error } => self.end(event, State::Cancelled, error.as_ref()),
             Body::StepSkipped => self.end(event, State::Skipped, None),
-            Body::ItemDropped | Body::StepDropped | Body::IntentDropped { .. } => self.end(event, State::Dropped, None),
+            Body::ItemDropped | Body::StepDropped | Body::IntentDropped { fails: false, .. } => {
+                self.end(event, State::Dropped, None)
+            }
             _ => {}
         }
     }

@@ -80,7 +80,7 @@ impl Steps {
             Body::StepFailed { error } => return self.end(event, (red, "✗"), error.code.as_str()),
             Body::StepSkipped => return self.end(event, (dim, "-"), "skipped"),
             Body::StepCancelled { .. } => return self.end(event, (dim, "-"), "cancelled"),
-            Body::ItemDropped | Body::StepDropped | Body::IntentDropped { .. } => {
+            Body::ItemDropped | Body::StepDropped | Body::IntentDropped { fails: false, .. } => {
                 return self.end(event, (dim, "-"), "dropped");
             }
             _ => {}
