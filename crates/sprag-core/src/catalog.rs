@@ -43,11 +43,13 @@ pub struct Param {
     pub reading: Reading,
     /// Whether its templates may read `secrets`.
     pub secrets: bool,
+    /// Only an op that calls this one as a child may give it. It is no part of the workflow format.
+    pub for_children: bool,
 }
 
 impl Param {
     pub fn optional(name: &'static str, ty: Type) -> Self {
-        Self { name, ty, required: false, reading: Reading::Template, secrets: false }
+        Self { name, ty, required: false, reading: Reading::Template, secrets: false, for_children: false }
     }
 
     pub fn required(name: &'static str, ty: Type) -> Self {
@@ -60,6 +62,10 @@ impl Param {
 
     pub fn with_secrets(self) -> Self {
         Self { secrets: true, ..self }
+    }
+
+    pub fn for_children(self) -> Self {
+        Self { for_children: true, ..self }
     }
 }
 
@@ -142,6 +148,7 @@ impl Signature {
             yields,
             key_variables: Vec::new(),
             unpriced: None,
+            computes_paths: false,
         };
         self.refine.iter().for_each(|refine| refine(&mut site));
         site
@@ -163,6 +170,8 @@ pub struct Site<'a> {
     pub key_variables: Vec<String>,
     /// Why the step's cost cannot be known, if it cannot. Under `limits.cost` that fails the check.
     pub unpriced: Option<String>,
+    /// Templates may name files that decide its result, so a block around it cannot tell when its cache is stale.
+    pub computes_paths: bool,
 }
 
 impl Site<'_> {

@@ -71,6 +71,7 @@ codes! {
     ModelFailed = "model_failed",
     ModelTruncated = "model_truncated",
     ModelRefused = "model_refused",
+    ContextOverflow = "context_overflow",
     RowsFailed = "rows_failed",
     // Refused requests.
     InvalidRequest = "invalid_request",
@@ -106,6 +107,7 @@ impl Code {
                 | Self::StreamDiverged
                 | Self::StreamCut
                 | Self::ResponseUnusable
+                | Self::ContextOverflow
         )
     }
 }

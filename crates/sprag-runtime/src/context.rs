@@ -42,6 +42,8 @@ pub(crate) enum Request {
     Checkpoint(Value, oneshot::Sender<()>),
     Next(oneshot::Sender<Result<Option<Value>, Error>>),
     Child(String, ChildRequest, oneshot::Sender<Result<Value, Error>>),
+    Throttle(String),
+    Release(oneshot::Sender<()>),
     Usage(Usage),
     Trace(Value),
     Leave(Value),
@@ -165,6 +167,17 @@ impl Context {
 
     async fn child(&self, name: &str, request: ChildRequest) -> Result<Value, Failure> {
         Ok(self.ask_run(|reply| Request::Child(name.to_owned(), request, reply)).await??)
+    }
+
+    /// Waits for a rate limit, which `reason` names, before a read has done anything. The wait is recorded, and counts
+    /// against no timeout. If the run pauses or its budget ends meanwhile, this fails and the op starts again later.
+    pub async fn throttled<T>(&self, reason: String, wait: impl Future<Output = T>) -> Result<T, Failure> {
+        self.tell(Request::Throttle(reason));
+        let granted = tokio::select! {
+            granted = wait => granted,
+            () = self.0.until_stopped() => return Err(Failure::NotStarted),
+        };
+        self.ask_run(Request::Release).await.map(|()| granted).map_err(|_| Failure::NotStarted)
     }
 
     /// Records what a request to a model consumed, whatever becomes of the step.

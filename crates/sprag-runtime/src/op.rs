@@ -67,6 +67,11 @@ pub trait Op: Send + Sync + 'static {
         None
     }
 
+    /// The files, from the workspace, whose contents decide the result too.
+    fn files(&self, _args: &Map) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Ends what a start of this op left running: after its owner died, before anything is verified or repeated, and
     /// for what it gave to `Context::leave`, when the run ends.
     fn clean_up(&self, _remains: Remains) -> BoxFuture<Result<(), Error>> {

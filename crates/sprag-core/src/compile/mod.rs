@@ -105,6 +105,8 @@ struct Found {
     tool_names: BTreeSet<Arc<str>>,
     channels: BTreeSet<Arc<str>>,
     has_computed_channel: bool,
+    /// How many ops may read files that templates name.
+    computed_paths: usize,
 }
 
 /// Each file is checked once, however often it is named. `None` is a file whose error is reported already.

@@ -23,10 +23,11 @@ impl Compiler<'_> {
             Arguments::Typed(takes) => (node.clone(), self.expr_of(node, takes, Mode::PLAIN).0, Map::new()),
         };
         let is_whole = errors == self.diagnostics.errors();
-        let Site { effect, returns, yields, key_variables, unpriced, .. } =
+        let Site { effect, returns, yields, key_variables, unpriced, computes_paths, .. } =
             signature.refined(&node, &known, &self.unit.resources, &mut self.diagnostics);
         self.found.key_variables.extend(key_variables);
         self.unit.unpriced.extend(unpriced);
+        self.found.computed_paths += usize::from(computes_paths);
 
         let resources = self.unit.resources.clone();
         self.found.ops.push(OpUse { signature: signature.clone(), known, resources: resources.clone() });
@@ -47,6 +48,7 @@ impl Compiler<'_> {
     /// The arguments, and those of them that hold no template.
     fn named_arguments(&mut self, node: &Node, params: &[Param]) -> (Expr, Map) {
         let errors = self.diagnostics.errors();
+        let params: Vec<&Param> = params.iter().filter(|param| !param.for_children).collect();
         self.diagnostics.keys(node, &params.iter().map(|param| param.name).collect::<Vec<_>>());
         let has_unknown_key = errors != self.diagnostics.errors();
         let (mut args, mut known) = (Vec::new(), Map::new());

@@ -40,6 +40,7 @@ struct Mark {
     needs: usize,
     unpriced: usize,
     outside_references: usize,
+    computed_paths: usize,
 }
 
 impl Compiler<'_> {
@@ -77,6 +78,7 @@ impl Compiler<'_> {
             needs: unit.needs.len(),
             unpriced: unit.unpriced.len(),
             outside_references: unit.outside_references,
+            computed_paths: self.found.computed_paths,
         };
         let checked =
             self.kind_entry(node, own).and_then(|entry| self.nested(node.span, |compiler| compiler.kind(id, entry)));
@@ -307,17 +309,23 @@ impl Compiler<'_> {
             Some(Value::Bool(true)) => None,
             _ => Some(self.diagnostics.duration(node)?),
         };
+        let refers_outside = self.unit.outside_references > mark.outside_references;
+        // A tool or a workflow that it uses may have been checked before it.
+        let computes_paths = self.found.computed_paths > if refers_outside { 0 } else { mark.computed_paths };
         let uses = &self.frame().uses;
         let why_not = match step {
             _ if step.effect != Effect::Read || step.keeps_place => Some("it is not a `read` step"),
             _ if !uses.state_updated.is_empty() => Some("steps inside it update state"),
             _ if !uses.streams.is_empty() || matches!(step.kind, Kind::Receive { .. }) => Some("it reads a stream"),
+            _ if computes_paths && step.op().is_none() => {
+                Some("it may attach a file that a template names; put `cache` on the step that does")
+            }
             _ => None,
         };
         if let Some(why) = why_not {
             self.diagnostics.error(node.span, format!("this step cannot be cached: {why}"));
         }
-        let refers_outside = self.unit.outside_references > mark.outside_references;
+
         let mut needs = Vec::from_iter(refers_outside.then(|| Need::Name("inputs".into())));
         for (depth, need) in &self.unit.needs[mark.needs..] {
             if *depth < self.unit.frames.len() && !needs.contains(need) {

@@ -136,6 +136,12 @@ pub enum Body {
         op: Arc<str>,
         trace: Value,
     },
+    /// The op waits for a limit that the runs of a process share.
+    OpThrottled {
+        reason: String,
+    },
+    /// That wait is over, and the op goes on.
+    OpReleased,
     /// The op starts again at `until`, within the same attempt.
     OpDeferred {
         until: Time,

@@ -1,5 +1,6 @@
 //! The transition function: what each event does to the state. It evaluates nothing and decides nothing.
 
+use super::meter::Activity;
 use super::node::{Bound, Id, Inside, Part, Phase, Purpose, ROOT, Scope, Stop};
 use super::state::cells;
 use super::tree::End;
@@ -77,6 +78,8 @@ impl Machine {
             Body::StreamReset { .. } => self.reset_stream(id),
             Body::CheckpointSaved { state, read } => self.save_checkpoint(id, state, *read),
             Body::Emit { .. } => self.give_value(id, Value::Null),
+            Body::OpThrottled { .. } => self.set_activity(id, Activity::Throttled),
+            Body::OpReleased => self.set_activity(id, Activity::Working),
             Body::OpDeferred { until, memo, .. } => {
                 let work = self.nodes[id].work();
                 (work.memo, work.is_unsure) = (Some(memo.clone()), false);

@@ -97,9 +97,11 @@ impl Machine {
     fn holds(&self, hold: Hold) -> bool {
         match hold {
             Hold::Unresolved => self.counts.unresolved > 0,
-            Hold::Slot(owner) => self.nodes.get(owner).and_then(|node| node.meter.as_ref()).is_some_and(|meter| {
-                meter.limits.concurrency.is_some_and(|most| meter.count(Activity::Working) >= most)
-            }),
+            Hold::Slot(owner) => self
+                .nodes
+                .get(owner)
+                .and_then(|node| node.meter.as_ref())
+                .is_some_and(|meter| meter.limits.concurrency.is_some_and(|most| meter.running_ops() >= most)),
         }
     }
 

@@ -17,8 +17,10 @@ pub(super) enum Activity {
     Working,
     /// It waits for a timer or a message. That counts against a `timeout`, and against `limits.time` until the run parks.
     Idling,
-    /// It waits for a person, a slot, a rate limit or a consumer. That counts against neither.
+    /// It waits for a person, a slot, a provider or a consumer. That counts against neither.
     Excused,
+    /// Its op waits for a rate limit. That is excused too, but the op keeps its slot and the run stays.
+    Throttled,
 }
 
 #[derive(Debug)]
@@ -35,7 +37,7 @@ pub(super) struct Meter {
 #[derive(Default)]
 struct Clocks {
     /// How many steps have each activity.
-    counts: [u64; 4],
+    counts: [u64; 5],
     attempt: Clock,
     total: Clock,
 }
@@ -69,13 +71,17 @@ impl Meter {
         self.clocks.counts[activity as usize]
     }
 
+    pub fn running_ops(&self) -> u64 {
+        self.count(Activity::Working) + self.count(Activity::Throttled)
+    }
+
     fn is_timed(&self) -> bool {
         self.timeout.is_some() || self.limits.time_ms.is_some()
     }
 
     fn run_clocks(&mut self, now: Time) {
-        let [working, idling, excused] =
-            [Activity::Working, Activity::Idling, Activity::Excused].map(|it| self.count(it) > 0);
+        let [working, idling] = [Activity::Working, Activity::Idling].map(|it| self.count(it) > 0);
+        let excused = self.count(Activity::Excused) + self.count(Activity::Throttled) > 0;
         let runs = working || idling || !excused;
         self.clocks.attempt.run(runs, now);
         self.clocks.total.run(runs, now);
@@ -102,7 +108,7 @@ impl Machine {
     }
 
     pub(super) fn working(&self) -> u64 {
-        self.nodes[ROOT].meter.as_ref().map_or(0, |meter| meter.count(Activity::Working))
+        self.nodes[ROOT].meter.as_ref().map_or(0, |meter| meter.running_ops())
     }
 
     pub(super) fn set_activity(&mut self, id: Id, activity: Activity) {

@@ -82,6 +82,8 @@ pub(super) struct LiveNode {
     pub alarm: Option<Time>,
     pub is_held: bool,
     pub lookup: Lookup,
+    /// What the cache was asked for.
+    pub cache_key: Option<Box<str>>,
     /// It may produce one item although there is no room.
     pub is_relieved: bool,
 }

@@ -36,6 +36,26 @@ impl Machine {
         }
     }
 
+    /// The op waits for a rate limit, which no clock counts.
+    pub fn throttle(&mut self, now: Time, step: &Address, reason: String) {
+        if let Some(id) = self.running(now, step).filter(|id| self.nodes[*id].stop.is_none()) {
+            self.record(id, Body::OpThrottled { reason });
+        }
+    }
+
+    /// Ends that wait, and returns whether the op may go on. If not, it must be interrupted, to meet the gate again.
+    pub fn release(&mut self, now: Time, step: &Address, host: &dyn Host) -> bool {
+        let Some(id) = self.running(now, step) else { return false };
+        let is_spent = self.nodes[id].step.op().is_some_and(|op| op.signature.calls_model)
+            && (host.blocks_models().is_some()
+                || self.meters(id).any(|(_, meter)| meter.spent.blocks_models(&meter.limits).is_some()));
+        let may_go_on = !is_spent && !self.live.is_pausing && self.nodes[id].stop.is_none();
+        if may_go_on {
+            self.record(id, Body::OpReleased);
+        }
+        may_go_on
+    }
+
     /// Reports how an op that `Command::Start` began has ended.
     pub fn op_ended(&mut self, now: Time, step: &Address, outcome: Outcome, host: &dyn Host) {
         let Some(id) = self.running(now, step) else { return };
@@ -230,6 +250,7 @@ impl Machine {
         let Some(work) = node.work.as_ref().filter(|_| matches!(node.phase, Phase::Running)) else { return };
         let activity = match () {
             () if node.stop.is_some() => Activity::Working,
+            () if node.live.activity == Activity::Throttled => Activity::Throttled,
             () if work.op.wants_room => Activity::Excused,
             () if work.op.wants_item => Activity::Idling,
             () if work.live_children > 0 => Activity::None,

@@ -1,5 +1,8 @@
 //! What a run needs of the host: secrets, the identity of models, and the budget that it shares with its batch.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -15,9 +18,12 @@ use crate::Registry;
 
 /// Local servers take placeholders such as `none` for a key. Scrubbing those would change ordinary words.
 const SHORTEST_KEY: usize = 8;
+/// No op whose result depends on a file reads more of it than this.
+const MAX_FILE: u64 = 128 << 20;
 
 pub(super) struct RunHost {
     pub registry: Arc<Registry>,
+    pub workspace: PathBuf,
     pub budget: Option<Arc<Budget>>,
 }
 
@@ -27,7 +33,12 @@ impl Host for RunHost {
     }
 
     fn identity(&self, signature: &Signature, args: &Map, resources: &Resources) -> Option<String> {
-        self.registry.op(signature)?.identity(args, resources).map(|identity| digest([identity]))
+        let op = self.registry.op(signature)?;
+        // A file that cannot be read has given no value, so its error matches none.
+        let contents = |name: String| contents(&self.workspace.join(name)).unwrap_or_else(|error| error.to_string());
+        let parts: Vec<_> =
+            op.identity(args, resources).into_iter().chain(op.files(args).into_iter().map(contents)).collect();
+        (!parts.is_empty()).then(|| digest(parts))
     }
 
     fn claim_write(&self) -> bool {
@@ -37,6 +48,17 @@ impl Host for RunHost {
     fn blocks_models(&self) -> Option<Limit> {
         self.budget.as_ref()?.blocks_models()
     }
+}
+
+/// A digest of what a file holds.
+fn contents(path: &Path) -> io::Result<String> {
+    // Opening a pipe could wait for ever.
+    if !path.metadata()?.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let mut data = Vec::new();
+    File::open(path)?.take(MAX_FILE).read_to_end(&mut data)?;
+    Ok(digest([data]))
 }
 
 fn variable(name: &str) -> Option<String> {

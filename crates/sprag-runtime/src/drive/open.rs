@@ -127,7 +127,11 @@ impl Opened {
         log.turn = turn;
         let driver = Driver {
             machine,
-            host: RunHost { registry: owned.engine.registry().clone(), budget: options.budget.clone() },
+            host: RunHost {
+                registry: owned.engine.registry().clone(),
+                workspace: surroundings.workspace.clone(),
+                budget: options.budget.clone(),
+            },
             log,
             ops: Ops::new(surroundings, secrets, requests),
             control,

@@ -35,6 +35,7 @@ struct Started {
     job: Arc<Job>,
     is_launched: bool,
     is_stopping: bool,
+    is_throttled: bool,
     /// It was interrupted because the run parks or pauses, and not because its step is stopped.
     is_put_aside: bool,
     emitters: Vec<oneshot::Sender<()>>,
@@ -78,9 +79,18 @@ impl Driver {
         let waits = start.effect != Effect::Read || self.log.durability == Durability::Sync;
         let job = Arc::new(Job::new(self.ops.surroundings.clone(), start));
         let (emitters, readers, children, outcomes) = Default::default();
-        let (is_launched, is_stopping, is_put_aside) = (false, false, false);
-        let started =
-            Started { job: job.clone(), is_launched, is_stopping, is_put_aside, emitters, readers, children, outcomes };
+        let [is_launched, is_stopping, is_throttled, is_put_aside] = [false; 4];
+        let started = Started {
+            job: job.clone(),
+            is_launched,
+            is_stopping,
+            is_throttled,
+            is_put_aside,
+            emitters,
+            readers,
+            children,
+            outcomes,
+        };
         self.ops.started.insert(job.start.step.clone(), started);
         match waits && self.stage.is_going() {
             true => self.once_on_disk(needs, AfterDisk::Launch(job, args)),
@@ -114,9 +124,10 @@ impl Driver {
         }
     }
 
-    /// Stops the ops that have not been launched, and with `all` the others too, to start again when the run resumes.
+    /// Stops the ops that have not begun their work, and with `all` the others too, to start again when the run resumes.
     pub(super) fn put_ops_aside(&mut self, all: bool) {
-        let started = self.ops.started.iter_mut().filter(|(_, started)| all || !started.is_launched);
+        let started =
+            self.ops.started.iter_mut().filter(|(_, started)| all || !started.is_launched || started.is_throttled);
         let mark = |(step, started): (&Address, &mut Started)| {
             started.is_put_aside = true;
             step.clone()
@@ -214,6 +225,19 @@ impl Driver {
                 true => reply(to, ()),
                 false => started.emitters.push(to),
             },
+            Request::Throttle(reason) if self.stage.is_going() => {
+                started.is_throttled = true;
+                self.machine.throttle(now, step, reason);
+                self.log.soon(now);
+            }
+            Request::Release(to) if self.machine.release(now, step, &self.host) => {
+                started.is_throttled = false;
+                reply(to, ());
+            }
+            Request::Throttle(_) | Request::Release(_) => {
+                started.is_put_aside = true;
+                self.stop_op(step, true);
+            }
             Request::Next(to) => {
                 started.readers.push_back(to);
                 self.serve_readers(step);
