@@ -16,16 +16,19 @@ pub struct Chunker<'a> {
     secrets: &'a [String],
     /// Text whose end may be the start of a secret. The gate can replace only one that is whole in an item.
     held: String,
+    /// How many bytes of the text have been pushed.
+    pushed: usize,
 }
 
 impl<'a> Chunker<'a> {
     pub fn new(chunk: Chunk, secrets: &'a [String]) -> Self {
         let sentences = matches!(chunk, Chunk::Sentence).then(Sentences::default);
-        Self { sentences, secrets, held: String::new() }
+        Self { sentences, secrets, held: String::new(), pushed: 0 }
     }
 
     /// The items that `piece` completes.
     pub fn push(&mut self, piece: String) -> Vec<String> {
+        self.pushed += piece.len();
         let pieces = match &mut self.sentences {
             Some(sentences) => sentences.push(&piece),
             None => vec![piece],
@@ -33,10 +36,13 @@ impl<'a> Chunker<'a> {
         pieces.iter().filter_map(|piece| self.release(piece)).collect()
     }
 
-    /// The last item of a reply that has ended well.
-    pub fn finish(mut self) -> Option<String> {
-        self.held.extend(self.sentences.map(Sentences::finish));
-        Some(self.held).filter(|rest| !rest.is_empty())
+    /// The last items of a reply that has ended well with `text`. What was not pushed of that is in them.
+    pub fn finish(&mut self, text: &str) -> Vec<String> {
+        let unseen = text.get(self.pushed..).filter(|unseen| !unseen.is_empty());
+        let mut items = unseen.map_or(Vec::new(), |unseen| self.push(unseen.to_owned()));
+        self.held.extend(self.sentences.take().map(Sentences::finish));
+        items.extend(Some(take(&mut self.held)).filter(|rest| !rest.is_empty()));
+        items
     }
 
     fn release(&mut self, piece: &str) -> Option<String> {
@@ -57,7 +63,7 @@ mod tests {
         let mut chunker = Chunker::new(Chunk::Token, &secrets);
         let pieces = ["a ", "s", "k-12", "é4", " b", " ask", "ed", " yes"];
         let mut items: Vec<String> = pieces.into_iter().flat_map(|piece| chunker.push(piece.into())).collect();
-        items.extend(chunker.finish());
-        assert_eq!(items, ["a ", "sk-12é4", " b", " asked", " yes"]);
+        items.extend(chunker.finish(&(pieces.concat() + "!")));
+        assert_eq!(items, ["a ", "sk-12é4", " b", " asked", " yes!"]);
     }
 }

@@ -1,39 +1,19 @@
-//! One HTTP request to a model, from sending it to recording what it consumed.
+//! One HTTP request to a model, from waiting for its rate limit to recording what it consumed.
 
-use std::error::Error as _;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Client, Response, redirect};
+use reqwest::Response;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use sprag_core::{Usage, format_duration};
-use sprag_runtime::Context;
-use tokio::time::{Instant, timeout, timeout_at};
+use sprag_runtime::{Context, Failure};
+use tokio::time::{Instant, timeout_at};
 
+use crate::auth::Token;
+use crate::http::{self, causes, rest_of, unsendable};
 use crate::model::Model;
-use crate::wire::{Class, Decoder, Reply, Request, WireError};
+use crate::rate::Permit;
+use crate::wire::{Class, Decoder, Encoded, Reply, Request, WireError};
 use crate::{meter, retry};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long the rest of a body is waited for when only the connection, or an explanation, is at stake.
-const LINGER: Duration = Duration::from_secs(5);
-const MAX_ERROR_BODY: usize = 64 << 10;
-
-static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
-    let provider = rustls::crypto::ring::default_provider();
-    // This fails only if the program has a provider already, which serves as well.
-    drop(provider.install_default());
-    let builder = || {
-        Client::builder()
-            .user_agent(concat!("sprag/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .connect_timeout(CONNECT_TIMEOUT)
-    };
-    // A host without root certificates can still reach plain HTTP. HTTPS then fails, for an unknown issuer.
-    builder().build().or_else(|_| builder().tls_certs_only([]).build())
-});
 
 /// What a request gives next.
 pub enum Next {
@@ -46,41 +26,49 @@ pub struct Exchange<'a> {
     model: &'a Model,
     context: &'a Context,
     decoder: Box<dyn Decoder>,
-    /// The size of the request, for as long as it may have consumed tokens that are not reported.
-    unreported: Option<usize>,
+    permit: Option<Permit>,
+    token: Option<Token>,
+    /// The estimate of its input, for as long as it may have consumed tokens that are not reported.
+    unreported: Option<u64>,
+    /// What is left of the model's `timeout`. Only waiting for the server spends it, so a slow consumer does not.
+    time_left: Duration,
     response: Option<Response>,
     /// Held back until the text that came with it has been taken.
     outcome: Option<Result<Reply, WireError>>,
 }
 
 impl<'a> Exchange<'a> {
-    /// Sends the request, and returns when the reply begins or cannot.
-    pub async fn start(model: &'a Model, request: &Request, context: &'a Context) -> Self {
-        let decoder = model.adapter.decoder(&model.target);
-        let mut exchange = Self { model, context, decoder, unreported: None, response: None, outcome: None };
-        match exchange.send(request).await {
+    /// Sends the request when the model's `rate` allows, and returns when the reply begins or cannot.
+    pub async fn start(model: &'a Model, request: &Request, context: &'a Context) -> Result<Self, Failure> {
+        let estimate = meter::estimate(request);
+        let reserved = estimate.saturating_add(request.sampling.max_tokens.unwrap_or(0));
+        let mut exchange = Self {
+            model,
+            context,
+            decoder: model.adapter.decoder(&model.target),
+            permit: permit(model, reserved, context).await?,
+            token: None,
+            unreported: None,
+            time_left: model.deadlines.total,
+            response: None,
+            outcome: None,
+        };
+        match exchange.send(request, estimate).await {
             Ok(response) => exchange.response = Some(response),
             Err(error) => exchange.outcome = Some(Err(error)),
         }
-        exchange
+        Ok(exchange)
     }
 
-    async fn send(&mut self, request: &Request) -> Result<Response, WireError> {
-        let unsendable = |why: String| {
-            WireError::new(Class::Permanent, format!("the request cannot be made: {why}"), "check the model's settings")
-        };
-        let client = CLIENT.as_ref().map_err(|error| unsendable(causes(error)))?;
-        let encoded = self.model.adapter.encode(&self.model.target, request).map_err(|why| unsendable(why.message))?;
-        let credential = self.model.key.as_ref().map(|key| encoded.credential.header(key));
-        let mut headers = HeaderMap::new();
-        for (name, value) in encoded.headers.into_iter().chain(credential) {
-            let mut value = HeaderValue::try_from(value).map_err(|error| unsendable(error.to_string()))?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
-        self.unreported = Some(encoded.body.len());
-        let sending = client.post(encoded.url).headers(headers).body(encoded.body).send();
-        let response = match timeout(self.model.idle_timeout, sending).await.map_err(|_| self.stalled())? {
+    async fn send(&mut self, request: &Request, estimate: u64) -> Result<Response, WireError> {
+        let Model { adapter, target, auth, deadlines, .. } = self.model;
+        let client = http::client(deadlines.connect)?;
+        self.token = auth.token(*deadlines).await?;
+        let encoded = adapter.encode(target, request).map_err(|why| unsendable(&why.message))?;
+        let sending = client.post(encoded.url.clone()).headers(self.headers(&encoded)?).body(encoded.body).send();
+        self.unreported = Some(estimate);
+        self.permit.iter_mut().for_each(|permit| permit.spend(0));
+        let response = match self.in_time(Instant::now(), sending).await? {
             Ok(response) => response,
             Err(error) if error.is_connect() => {
                 self.unreported = None;
@@ -93,14 +81,26 @@ impl<'a> Exchange<'a> {
             return Ok(response);
         }
         self.unreported = None;
-        let status = response.status().as_u16();
-        let retry_after = retry::retry_after(response.headers(), jiff::Timestamp::now());
-        let headers = response.headers().clone();
-        let error = self.model.adapter.rejection(status, &headers, &rest_of(response).await);
-        Err(WireError { retry_after: retry_after.or(error.retry_after), ..error })
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let error = adapter.rejection(status, &headers, &rest_of(response).await);
+        let asked = retry::retry_after(&headers, jiff::Timestamp::now());
+        Err(WireError { retry_after: asked.or(error.retry_after), ..error })
     }
 
-    /// Waits for more of the answer. Only time spent in here is idle time, so a slow consumer causes no stall.
+    /// The entry's own take the place of the adapter's.
+    fn headers(&self, encoded: &Encoded) -> Result<HeaderMap, WireError> {
+        let credentials = self.model.auth.headers(encoded, self.token.as_ref());
+        let standard = encoded.headers.iter().chain(&credentials).map(|(name, it)| (HeaderName::from_static(name), it));
+        let mut headers = HeaderMap::new();
+        for (name, value) in standard.chain(self.model.headers.iter().map(|(name, value)| (name.clone(), value))) {
+            let mut value = HeaderValue::try_from(value).map_err(|error| unsendable(&error.to_string()))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    /// Waits for more of the answer.
     pub async fn next(&mut self) -> Next {
         let mut text = Vec::new();
         if let Some(mut response) = self.response.take() {
@@ -113,18 +113,15 @@ impl<'a> Exchange<'a> {
             }
         }
         match self.outcome.take_if(|_| text.is_empty()) {
-            Some(outcome) => Next::End(outcome),
+            Some(outcome) => Next::End(outcome.map_err(|error| self.mind_token(error))),
             None => Next::Text(text),
         }
     }
 
     /// Reads until the model has made progress, or its reply has ended.
     async fn read(&mut self, response: &mut Response, text: &mut Vec<String>) -> Result<Option<Reply>, WireError> {
-        let deadline = Instant::now() + self.model.idle_timeout;
-        let before = self.decoder.generated();
-        loop {
-            let bytes = timeout_at(deadline, response.chunk()).await.map_err(|_| self.stalled())?;
-            let Some(bytes) = bytes.map_err(|error| broken(&error))? else { break };
+        let (idle_since, before) = (Instant::now(), self.decoder.generated());
+        while let Some(bytes) = self.in_time(idle_since, response.chunk()).await?.map_err(|error| broken(&error))? {
             self.decoder.feed(&bytes, text)?;
             if self.decoder.is_done() {
                 break;
@@ -132,25 +129,46 @@ impl<'a> Exchange<'a> {
             if self.decoder.generated() > before {
                 return Ok(None);
             }
-            // The timer above never fires while keep-alives come without a pause.
-            if Instant::now() >= deadline {
-                return Err(self.stalled());
-            }
         }
         self.decoder.finish(text).map(Some)
     }
 
-    /// Reports what the request consumed and returns it, unless it cannot have consumed anything.
-    pub fn settle(&mut self) -> Option<Usage> {
-        let sent = self.unreported.take()?;
-        let usage = meter::usage(self.decoder.tokens(), sent, self.decoder.generated(), self.model.price);
-        self.context.report_usage(usage);
-        Some(usage)
+    /// Waits for the server, until the reply has been idle or under way for too long.
+    async fn in_time<T>(&mut self, idle_since: Instant, wait: impl Future<Output = T>) -> Result<T, WireError> {
+        let (now, deadlines) = (Instant::now(), self.model.deadlines);
+        let (stalls_at, ends_at) = (idle_since + deadlines.idle, now + self.time_left);
+        let deadline = stalls_at.min(ends_at);
+        // A timer never fires while keep-alives come without a pause.
+        let waited = if now < deadline { timeout_at(deadline, wait).await.ok() } else { None };
+        self.time_left = self.time_left.saturating_sub(now.elapsed());
+        waited.ok_or_else(|| match stalls_at <= ends_at {
+            true => {
+                let message = format!("the reply stalled: no progress for {}", format_duration(deadlines.idle));
+                WireError::new(Class::Transient, message, "if the model is only slow, raise its `idle_timeout`")
+            }
+            false => {
+                let message = format!("the reply did not end within {}", format_duration(deadlines.total));
+                WireError::new(Class::Transient, message, "if the model is only slow, raise its `timeout`")
+            }
+        })
     }
 
-    fn stalled(&self) -> WireError {
-        let message = format!("the reply stalled: no progress for {}", format_duration(self.model.idle_timeout));
-        WireError::new(Class::Transient, message, "if the model is only slow, raise its `idle_timeout`")
+    /// Keeps the token out of the error, and out of later requests if it was the cause.
+    fn mind_token(&self, error: WireError) -> WireError {
+        let Some(token) = &self.token else { return error };
+        if error.class == Class::Unauthorized {
+            token.reject();
+        }
+        WireError { message: error.message.replace(token.text(), "[token]"), ..error }
+    }
+
+    /// Reports what the request consumed and returns it, unless it cannot have consumed anything.
+    pub fn settle(&mut self) -> Option<Usage> {
+        let estimate = self.unreported.take()?;
+        let usage = meter::usage(self.decoder.tokens(), estimate, self.decoder.generated(), self.model.price);
+        self.permit.iter_mut().for_each(|permit| permit.spend(usage.charged_tokens));
+        self.context.report_usage(usage);
+        Some(usage)
     }
 }
 
@@ -160,24 +178,17 @@ impl Drop for Exchange<'_> {
     }
 }
 
-/// As much of a body as comes soon, up to a limit. The outcome is known already, so a failure only ends it.
-async fn rest_of(mut response: Response) -> Vec<u8> {
-    let deadline = Instant::now() + LINGER;
-    let mut body = Vec::new();
-    while body.len() < MAX_ERROR_BODY
-        && let Ok(Ok(Some(bytes))) = timeout_at(deadline, response.chunk()).await
-    {
-        body.extend(bytes);
+/// Leave to send a request of about `tokens`, for a model that has a `rate`.
+async fn permit(model: &Model, tokens: u64, context: &Context) -> Result<Option<Permit>, Failure> {
+    let Some(limiter) = model.rate.limiter(|| model.identity()) else { return Ok(None) };
+    match limiter.try_take(tokens) {
+        Some(permit) => Ok(Some(permit)),
+        None => {
+            context.throttled(format!("the `rate` of model `{}`", model.name), limiter.take(tokens)).await.map(Some)
+        }
     }
-    body
 }
 
 fn broken(error: &reqwest::Error) -> WireError {
     WireError::transient(format!("the connection broke before the reply ended: {}", causes(error)))
-}
-
-/// The error's own text is left out, since it holds the expanded URL.
-fn causes(error: &reqwest::Error) -> String {
-    let deepest = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    deepest.map_or_else(|| "no cause was given".to_owned(), ToString::to_string)
 }

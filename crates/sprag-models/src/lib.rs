@@ -3,15 +3,21 @@
 //! `wire` turns requests into bytes and bytes into replies, with no I/O. `model` says where a name leads, `exchange`
 //! makes one request, `output` reads a structured reply, and `llm` decides what follows from each request.
 
+#![allow(clippy::result_large_err, reason = "a `Failure` is the result of an op, made once a request")]
+
+mod auth;
 mod chunk;
 mod exchange;
+mod http;
 mod llm;
 pub mod message;
 mod meter;
 mod model;
 mod output;
+mod rate;
 mod retry;
 mod sentences;
+pub mod turn;
 pub mod wire;
 
 use sprag_runtime::Registry;

@@ -2,9 +2,13 @@
 
 use sprag_core::Usage;
 
-use crate::wire::Tokens;
+use crate::message::{Attachment, Part, Source};
+use crate::wire::{Request, Tokens};
 
 const BYTES_PER_TOKEN: usize = 4;
+/// The estimates for the frame of a message, and for an attachment that is no text.
+const MESSAGE_TOKENS: usize = 4;
+const ATTACHMENT_TOKENS: usize = 1500;
 
 /// Per million tokens.
 #[derive(Clone, Copy, Debug)]
@@ -12,22 +16,45 @@ pub struct Price {
     pub input: f64,
     pub output: f64,
     pub cached: f64,
+    pub cache_write: f64,
 }
 
 impl Price {
-    fn of(&self, input: u64, output: u64, cached: Option<u64>) -> f64 {
-        let cached = cached.unwrap_or(0).min(input);
-        ((input - cached) as f64 * self.input + cached as f64 * self.cached + output as f64 * self.output) / 1e6
+    fn of(&self, input: u64, output: u64, tokens: Tokens) -> f64 {
+        let cached = tokens.cached.unwrap_or(0).min(input);
+        let written = tokens.cache_written.unwrap_or(0).min(input - cached);
+        let plain = input - cached - written;
+        let parts = [(plain, self.input), (cached, self.cached), (written, self.cache_write), (output, self.output)];
+        parts.iter().map(|(count, price)| *count as f64 * price).sum::<f64>() / 1e6
     }
 }
 
-/// The usage of a request of `sent` bytes for which the model generated `generated`. The sizes stand in for counts
-/// that are unknown, and only in what is charged against limits.
-pub fn usage(tokens: Tokens, sent: usize, generated: usize, price: Option<Price>) -> Usage {
+/// About how many tokens of input a request has.
+pub fn estimate(request: &Request) -> u64 {
+    let attached = |attachment: &Attachment| match &attachment.source {
+        Source::Bytes(bytes) if bytes.mime().starts_with("text/") => bytes.data().len(),
+        _ => ATTACHMENT_TOKENS * BYTES_PER_TOKEN,
+    };
+    let part = |part: &Part| match part {
+        Part::Text(text) => text.len(),
+        Part::Attachment(attachment) => attached(attachment),
+        Part::Reasoning(reasoning) => reasoning.text.len(),
+        Part::ToolCall(call) => call.name.len() + call.arguments.len(),
+        Part::ToolResult(result) => result.text.len() + result.attachments.iter().map(attached).sum::<usize>(),
+    };
+    let parts = request.messages.iter().flat_map(|message| &message.parts).map(part);
+    let tools = request.tools.iter().map(|it| it.name.len() + it.description.len() + it.parameters.to_string().len());
+    let bytes: usize = parts.chain(tools).chain(request.schema.iter().map(|schema| schema.to_string().len())).sum();
+    (bytes.div_ceil(BYTES_PER_TOKEN) + request.messages.len() * MESSAGE_TOKENS) as u64
+}
+
+/// The usage of a request of about `estimate` tokens, for which the model generated `generated` bytes. These stand in
+/// for counts that are unknown, and only in what is charged against limits.
+pub fn usage(tokens: Tokens, estimate: u64, generated: usize, price: Option<Price>) -> Usage {
     let Tokens { input, output, cached, .. } = tokens;
-    let estimate = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-    let (charged_input, charged_output) = (input.unwrap_or(estimate(sent)), output.unwrap_or(estimate(generated)));
-    let charged_cost = price.map(|price| price.of(charged_input, charged_output, cached));
+    let charged_input = input.unwrap_or(estimate);
+    let charged_output = output.unwrap_or(generated.div_ceil(BYTES_PER_TOKEN) as u64);
+    let charged_cost = price.map(|price| price.of(charged_input, charged_output, tokens));
     Usage {
         input_tokens: input,
         output_tokens: output,

@@ -7,7 +7,7 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::HeaderMap;
 
 /// A server that asks for a longer wait is tried again after this long.
-const LONGEST_WAIT: Duration = Duration::from_secs(7 * 86_400);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(7 * 86_400);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retry {

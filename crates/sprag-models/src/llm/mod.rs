@@ -1,15 +1,17 @@
 //! The `llm` op.
 
 mod arguments;
+mod attachments;
 mod call;
 mod check;
+mod verdict;
 
 use sprag_core::catalog::{Arguments, Signature};
 use sprag_core::resources::Resources;
 use sprag_core::{Effect, Error, Map, Type, Value};
 use sprag_runtime::{BoxFuture, Context, Failure, Op};
 
-use crate::model::Entry;
+use crate::model::{Route, SECTION};
 
 pub struct Llm;
 
@@ -25,19 +27,33 @@ impl Op for Llm {
     }
 
     fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>> {
-        Box::pin(async move { call::Call::new(&context, &args)?.run().await })
+        Box::pin(async move { call::Call::new(&context, &args).await?.run().await })
     }
 
     fn preflight(&self, known: &Map, resources: &Resources) -> Result<(), Error> {
-        match known.get("model").and_then(Value::as_str) {
-            Some(name) => Entry::find(name, resources)?.open().map(drop),
-            None => Ok(()),
-        }
+        let Some(name) = known.get("model").and_then(Value::as_str) else { return Ok(()) };
+        Route::find(name, resources, None)?.entries.iter().try_for_each(|entry| entry.open().map(drop))
     }
 
+    /// Every model that could answer. Where the name is still a template, that is every entry.
     fn identity(&self, args: &Map, resources: &Resources) -> Option<String> {
-        let model = Entry::find(args.get("model")?.as_str()?, resources).and_then(|entry| entry.open());
-        // A model that cannot be opened has given no value, so this matches none.
-        Some(model.map_or_else(|error| error.message, |model| model.identity()))
+        Some(match args.get("model").and_then(Value::as_str) {
+            Some(name) => identity(name, resources),
+            None => resources.names(SECTION.name).map(|name| identity(name, resources)).collect(),
+        })
     }
+
+    fn files(&self, args: &Map) -> Vec<String> {
+        let listed = args.get("attachments").and_then(Value::as_list).into_iter().flatten();
+        listed.flat_map(attachments::Written::read).filter_map(|written| written.path).collect()
+    }
+}
+
+/// A model that cannot be found or opened has given no value, so its error matches none.
+fn identity(name: &str, resources: &Resources) -> String {
+    let of_route = |route: Route| {
+        let models = route.entries.iter().map(|entry| entry.open().map_or_else(|it| it.message, |it| it.identity()));
+        models.map(|identity| identity + "\n").collect()
+    };
+    Route::find(name, resources, None).map_or_else(|error| error.message, of_route)
 }

@@ -1,84 +1,63 @@
-//! The `models` section as it is written, before any variable is expanded.
+//! One model as it is written, before any variable is expanded.
 
-use sprag_core::catalog::Section;
-use sprag_core::resources::{Piece, Resources, pieces};
-use sprag_core::source::{Diagnostics, Node};
-use sprag_core::value::shorten;
-use sprag_core::{Code, Error, Map, Value, suggest};
+use sprag_core::{Code, Error, Value};
 
-use super::{Model, not_supported, settings};
+use super::provider::Provider;
+use super::reader::Lookup;
+use super::{Model, not_supported, section, settings};
+use crate::wire::{self, Adapter, Dialect};
 
-pub const SECTION: Section = Section { name: "models", check, key_variables };
+/// Those that an entry may name, and an `llm` step cannot use.
+pub const OTHER_APIS: [&str; 4] = ["local", "tei", "cohere", "pinecone"];
 
-const KEYS: [&str; 10] = [
-    "api",
-    "model",
-    "base_url",
-    "api_key",
-    "retry",
-    "price",
-    "idle_timeout",
-    "stream",
-    "structured_output",
-    "max_tokens_field",
-];
-/// An entry may use these and the later APIs, so that one `sprag.yaml` can serve several releases. A step may not use
-/// such an entry.
-const LATER_KEYS: [&str; 4] = ["fallback", "balance", "rate", "oauth"];
-const LATER_APIS: [&str; 9] =
-    ["openai_responses", "azure", "anthropic", "gemini", "bedrock", "local", "tei", "cohere", "pinecone"];
-/// Prefixes that name no API.
-const LATER_PROVIDERS: [&str; 2] = ["ollama", "vllm"];
-
-const OPENAI_URL: &str = "https://api.openai.com/v1";
-const OPENAI_KEY: &str = "OPENAI_API_KEY";
-
-/// A model that a step may use, with its provider's defaults filled in.
 pub struct Entry {
-    name: String,
+    pub name: String,
+    /// It answers what the protocol can do. Requests go through that of the opened model.
+    pub adapter: Box<dyn Adapter>,
+    provider: &'static Provider,
     written: Value,
 }
 
 impl Entry {
-    /// An entry of the section comes before a provider's model of the same name.
-    pub fn find(name: &str, resources: &Resources) -> Result<Self, Error> {
-        let refuse = |message: String| Error::new(Code::InvalidArguments, message);
-        let instead =
-            "use `openai/MODEL`, or an entry of `models` with `api: openai`, which suits any compatible server";
-        let written = match (resources.get(SECTION.name, name), name.split_once('/')) {
-            (Some(entry), _) => entry.clone(),
-            (None, Some(("openai", model))) if !model.trim().is_empty() => {
-                // The name may come from data, and then must not reach into the environment.
-                Value::object([("api", "openai".into()), ("model", model.replace("${", "$${").into())])
-            }
-            (None, Some((provider, _))) if LATER_APIS.contains(&provider) || LATER_PROVIDERS.contains(&provider) => {
-                return Err(refuse(not_supported(&format!("the provider `{provider}/`"))).hint(instead));
-            }
-            (None, prefixed) => {
-                let meant = prefixed.map(|(_, model)| format!("openai/{model}")).filter(|meant| meant != name);
-                let meant = meant.filter(|meant| suggest::closest(name, [meant.as_str()]).is_some());
-                let hint = suggest::hint(name, resources.names(SECTION.name).chain(meant.as_deref()));
-                return Err(
-                    refuse(format!("unknown model `{}`", shorten(name, 80))).hint(hint.unwrap_or(instead.into()))
-                );
-            }
+    /// An entry of the section that is no pool.
+    pub(super) fn written(name: &str, written: &Value) -> Result<Self, Error> {
+        let api = written.get("api").and_then(Value::as_str).unwrap_or("");
+        Self::new(name, api, written.clone())
+    }
+
+    /// A `provider/model`, if `name` is one.
+    pub(super) fn prefixed(name: &str) -> Option<Result<Self, Error>> {
+        let (provider, model) = name.split_once('/').filter(|(_, model)| !model.trim().is_empty())?;
+        // The name may come from data, and then must not reach into the environment.
+        let written = Value::object([("model", model.replace("${", "$${").into())]);
+        (Provider::named(provider).is_some() || OTHER_APIS.contains(&provider))
+            .then(|| Self::new(name, provider, written))
+    }
+
+    fn new(name: &str, provider: &str, written: Value) -> Result<Self, Error> {
+        let found = Provider::named(provider).and_then(|it| Some((it, wire::adapter(it.api, Dialect::default())?)));
+        let Some((provider, adapter)) = found else {
+            let why = match provider {
+                "local" => not_supported("`local`"),
+                other => format!("`api: {other}` serves no `llm` step"),
+            };
+            let hint = "for a model on this machine, run a server: `ollama/MODEL`, `vllm/MODEL`, or `api: openai`";
+            return Err(Error::new(Code::InvalidArguments, format!("model `{name}`: {why}")).hint(hint));
         };
-        if let Some(key) = LATER_KEYS.iter().find(|key| written.get(key).is_some()) {
-            let message = format!("model `{name}`: {}", not_supported(&format!("`{key}`")));
-            return Err(refuse(message).hint(format!("use a model without `{key}`")));
-        }
-        if let Some(api) = written.get("api").and_then(Value::as_str).filter(|api| LATER_APIS.contains(api)) {
-            return Err(refuse(format!("model `{name}`: {}", not_supported(&format!("`api: {api}`")))).hint(instead));
-        }
-        Ok(Self { name: name.to_owned(), written: with_defaults(&written) })
+        Ok(Self { name: name.to_owned(), adapter, provider, written })
     }
 
     pub fn key_variables(&self) -> Vec<String> {
-        key_variables(&self.written)
+        section::keys_of(&self.written, Some(self.provider))
     }
 
     pub fn is_priced(&self) -> bool {
         self.written.get("price").is_some()
+    }
+
+    /// Its `options`, with variables as they are written.
+    pub fn options(&self) -> super::Options {
+        self.written.get("options").and_then(super::options).unwrap_or_else(super::Options::new)
     }
 
     /// Expands its variables from the environment. An error is a fault of the host.
@@ -86,69 +65,9 @@ impl Entry {
         self.open_with(&|name| std::env::var(name).ok())
     }
 
-    fn open_with(&self, lookup: settings::Lookup<'_>) -> Result<Model, Error> {
-        settings::open(&self.name, &self.written, lookup)
+    fn open_with(&self, lookup: Lookup<'_>) -> Result<Model, Error> {
+        settings::open(&self.name, self.provider, &self.written, lookup)
             .map_err(|error| Error { message: format!("model `{}`: {}", self.name, error.message), ..error })
-    }
-}
-
-/// The keys of every model that a name could turn out to stand for.
-pub fn all_key_variables(resources: &Resources) -> Vec<String> {
-    let entries = resources.names(SECTION.name).filter_map(|name| resources.get(SECTION.name, name));
-    entries.flat_map(key_variables).chain([OPENAI_KEY.to_owned()]).collect()
-}
-
-/// The usual key goes only to the usual address, never to another that an entry names.
-fn with_defaults(entry: &Value) -> Value {
-    let (Some(given), Some("openai")) = (entry.as_object(), entry.get("api").and_then(Value::as_str)) else {
-        return entry.clone();
-    };
-    let mut filled = Map::clone(given);
-    let is_usual = |url: &Value| url.as_str().is_some_and(|url| url.trim_end_matches('/') == OPENAI_URL);
-    if given.get("api_key").is_none() && given.get("base_url").is_none_or(is_usual) {
-        filled.insert("api_key", format!("${{{OPENAI_KEY}}}"));
-    }
-    if given.get("base_url").is_none() {
-        filled.insert("base_url", format!("${{OPENAI_BASE_URL:-{OPENAI_URL}}}"));
-    }
-    filled.into()
-}
-
-fn key_variables(entry: &Value) -> Vec<String> {
-    let entry = with_defaults(entry);
-    let keys = [entry.get("api_key"), entry.get("oauth").and_then(|oauth| oauth.get("client_secret"))];
-    keys.into_iter().flatten().filter_map(Value::as_str).flat_map(variables).map(str::to_owned).collect()
-}
-
-/// The variables that a string reads. One with a bad reference reads none, and has failed the check.
-pub(super) fn variables(text: &str) -> impl Iterator<Item = &str> {
-    pieces(text).into_iter().flatten().filter_map(|piece| match piece {
-        Piece::Variable { name, .. } => Some(name),
-        Piece::Text(_) => None,
-    })
-}
-
-fn check(entry: &Node, _: &Resources, diagnostics: &mut Diagnostics) {
-    if !diagnostics.keys(entry, &[KEYS.as_slice(), &LATER_KEYS].concat()) {
-        return;
-    }
-    if entry.get("balance").is_none() {
-        diagnostics.required(entry, "model");
-        if let Some(api) = diagnostics.required(entry, "api") {
-            let apis: Vec<_> = ["openai"].into_iter().chain(LATER_APIS).map(|name| (name, ())).collect();
-            diagnostics.choice(api, &apis);
-        }
-    }
-    if let Some(retry) = entry.get("retry").filter(|retry| retry.as_map().is_some()) {
-        diagnostics.keys(retry, &["attempts", "delay", "max_delay"]);
-    }
-    if let Some(price) = entry.get("price") {
-        diagnostics.keys(price, &["input", "output", "cached"]);
-        diagnostics.required(price, "input");
-        diagnostics.required(price, "output");
-    }
-    for problem in settings::problems(&entry.to_value()) {
-        diagnostics.error(entry.descend(&problem.path).span, problem.to_string());
     }
 }
 
@@ -157,30 +76,68 @@ mod tests {
     use sprag_core::value::from_json;
 
     use super::*;
+    use crate::auth::Auth;
 
-    /// The address, key and model that `name` leads to, where `m` is an entry with these further keys.
-    fn target(name: &str, keys: &str, environment: &[(&str, &str)]) -> (String, Option<String>, String) {
-        let mut resources = Resources::default();
-        resources.insert("models", "m", from_json(&format!(r#"{{"api": "openai", "model": "x" {keys}}}"#)).unwrap());
+    /// The address and key that a name or an entry in JSON leads to. Nothing is sent.
+    fn place(model: &str, environment: &[(&str, &str)]) -> Result<String, String> {
+        let entry = from_json(model).map_or_else(|_| Entry::prefixed(model).unwrap(), |it| Entry::written("m", &it));
         let lookup = |name: &str| environment.iter().find(|(set, _)| *set == name).map(|(_, value)| value.to_string());
-        let Model { target, key, .. } = Entry::find(name, &resources).unwrap().open_with(&lookup).unwrap();
-        (target.base_url.into(), key, target.model)
+        let Model { target, auth, .. } = entry.unwrap().open_with(&lookup).map_err(|error| error.message)?;
+        let key = if let Auth::Key(key) = &auth { key } else { "-" };
+        Ok(format!("{} {} {key}", target.base_url, target.model))
+    }
+
+    #[test]
+    fn each_provider_has_its_usual_address_and_variables() {
+        let key = |name| vec![(name, "k")];
+        for (name, environment, expected) in [
+            ("openai/x", key("OPENAI_API_KEY"), "https://api.openai.com/v1 x k"),
+            ("openrouter/a/x", key("OPENROUTER_API_KEY"), "https://openrouter.ai/api/v1 a/x k"),
+            ("deepseek/x", key("DEEPSEEK_API_KEY"), "https://api.deepseek.com/ x k"),
+            ("vllm/x", key("OPENAI_API_KEY"), "http://localhost:8000/v1 x -"),
+            ("ollama/x:1b", vec![], "http://localhost:11434/v1 x:1b -"),
+            ("ollama/x", vec![("OLLAMA_HOST", "box:9")], "http://box:9/v1 x -"),
+            ("ollama/x", vec![("OLLAMA_HOST", "[::1]")], "http://[::1]:11434/v1 x -"),
+            ("ollama/x", vec![("OLLAMA_HOST", "https://box/")], "https://box/v1 x -"),
+            ("anthropic/x", key("ANTHROPIC_API_KEY"), "https://api.anthropic.com/ x k"),
+            ("gemini/x", key("GOOGLE_API_KEY"), "https://generativelanguage.googleapis.com/ x k"),
+            (
+                "bedrock/x",
+                vec![("AWS_BEARER_TOKEN_BEDROCK", "k"), ("AWS_REGION", "eu-north-1")],
+                "https://bedrock-runtime.eu-north-1.amazonaws.com/ x k",
+            ),
+        ] {
+            assert_eq!(place(name, &environment).as_deref(), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn what_is_missing_or_unusable_is_named() {
+        for (name, environment, words) in [
+            ("gemini/x", vec![], "GEMINI_API_KEY is not set"),
+            ("azure/x", vec![("AZURE_OPENAI_API_KEY", "k")], "AZURE_OPENAI_ENDPOINT is not set"),
+            ("bedrock/x", vec![], "no AWS region"),
+            ("bedrock/x", vec![("AWS_REGION", "x.example/")], "the AWS region must"),
+            ("bedrock/x", vec![("AWS_REGION", "eu-north-1")], "no AWS credentials"),
+        ] {
+            let found = place(name, &environment);
+            assert!(found.as_ref().is_err_and(|why| why.contains(words)), "{found:?}");
+        }
     }
 
     #[test]
     fn the_usual_key_goes_only_to_the_usual_address() {
-        let environment = [(OPENAI_KEY, "usual")];
-        let usual = (OPENAI_URL.to_owned(), Some("usual".to_owned()), "x".to_owned());
-        assert_eq!(target("openai/x", "", &environment), usual);
-        assert_eq!(target("m", "", &environment), usual);
-        assert_eq!(target("m", r#", "base_url": "https://api.openai.com/v1""#, &environment), usual);
-        assert_eq!(target("m", r#", "base_url": "https://api.openai.com.example/v1""#, &environment).1, None);
+        let at = |url: &str| {
+            place(&format!(r#"{{"api": "openai", "model": "x", "base_url": "{url}"}}"#), &[("OPENAI_API_KEY", "k")])
+        };
+        assert!(at("https://api.openai.com/v1/").unwrap().ends_with(" k"));
+        assert!(at("https://api.openai.com.example/v1").unwrap().ends_with(" -"));
     }
 
     #[test]
     fn a_name_from_data_reads_no_variable() {
         for model in ["${OPENAI_API_KEY}", "$${OPENAI_API_KEY}", "org/${"] {
-            assert_eq!(target(&format!("openai/{model}"), "", &[(OPENAI_KEY, "usual")]).2, model);
+            assert!(place(&format!("openai/{model}"), &[("OPENAI_API_KEY", "k")]).unwrap().contains(model));
         }
     }
 }

@@ -1,15 +1,26 @@
-//! What a model's name stands for: an entry of `models`, or `provider/model`.
+//! What a model's name stands for: an entry of `models`, a pool of them, or `provider/model`.
 
 mod entry;
+mod provider;
+mod reader;
+mod route;
+mod section;
 mod settings;
 
 use std::time::Duration;
 
-pub use entry::{Entry, SECTION, all_key_variables};
+pub use entry::Entry;
+pub use reader::Lookup;
+use reqwest::header::HeaderName;
+pub use route::Route;
+pub use section::{SECTION, all_key_variables};
+use serde_json::Value as Json;
 use sprag_core::value::shorten;
-use sprag_core::{Code, Error};
+use sprag_core::{Code, Error, Value};
 
+use crate::auth::Auth;
 use crate::meter::Price;
+use crate::rate::Rate;
 use crate::retry::Retry;
 use crate::wire::{Adapter, Target};
 
@@ -18,11 +29,23 @@ const QUOTED: usize = 600;
 /// A shorter value would be found in innocent words.
 const SHORTEST_HIDDEN: usize = 5;
 
+/// Fields for the body of a request, in one provider's words.
+pub type Options = serde_json::Map<String, Json>;
+
 /// How a model learns the shape of `output`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SchemaMode {
+    /// Through the provider's own mode, where that can hold the schema.
     Native,
     Prompt,
+}
+
+/// The longest waits for a connection, for any progress, and for a whole reply.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadlines {
+    pub connect: Duration,
+    pub idle: Duration,
+    pub total: Duration,
 }
 
 /// A model that is ready to be called. It holds expanded variables, so it lasts for one request and is never printed.
@@ -30,11 +53,14 @@ pub struct Model {
     pub name: String,
     pub adapter: Box<dyn Adapter>,
     pub target: Target,
-    pub key: Option<String>,
+    pub auth: Auth,
+    pub headers: Vec<(HeaderName, String)>,
+    pub options: Options,
     pub schema_mode: SchemaMode,
     pub retry: Retry,
-    pub idle_timeout: Duration,
+    pub deadlines: Deadlines,
     pub price: Option<Price>,
+    pub rate: Rate,
     /// The `base_url` as it was written.
     place: String,
     /// Values that must not be recorded, each with what stands in for it.
@@ -53,10 +79,28 @@ impl Model {
         Error::new(code, format!("model `{}` at {}: {message}", self.name, self.place))
     }
 
-    /// What decides a reply besides the step's arguments. The key does not.
+    /// What decides a reply besides the step's arguments. Credentials, limits and prices do not.
     pub fn identity(&self) -> String {
-        format!("{:?} {:?} {:?}", self.target.base_url.as_str(), self.target.model, self.schema_mode)
+        let Self { name, adapter, target, schema_mode, options, .. } = self;
+        let options = Json::from(options.clone());
+        format!("{name:?} {} {} {:?} {schema_mode:?} {options}", adapter.api(), target.base_url, target.model)
     }
+}
+
+/// The options that a map spells.
+pub fn options(value: &Value) -> Option<Options> {
+    if let Ok(Json::Object(options)) = serde_json::to_value(value) { Some(options) } else { None }
+}
+
+/// Lays `over` on `base`, objects key by key.
+pub fn merged(mut base: Options, over: &Options) -> Options {
+    for (key, value) in over {
+        match (base.get_mut(key), value) {
+            (Some(Json::Object(inner)), Json::Object(over)) => *inner = merged(std::mem::take(inner), over),
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+    base
 }
 
 /// The message for a feature of the workflow format that this release lacks.

@@ -1,36 +1,76 @@
 //! Structured output: the schema that a model is given, and the judging of its reply.
 
-mod extract;
+mod found;
+mod guide;
+mod json;
+mod markup;
+#[cfg(test)]
+mod tests;
+mod xml;
+mod yaml;
 
+use guide::Guide;
 use serde_json::{Value as Json, json};
 use sprag_core::fields::Problem;
 use sprag_core::{Type, Value};
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Format {
+    #[default]
+    Json,
+    Xml,
+    Yaml,
+}
+
 pub struct Output {
     ty: Type,
+    format: Format,
     schema: Json,
 }
 
 impl Output {
+    /// In JSON.
     pub fn new(ty: Type) -> Self {
         let mut schema = json!(ty.json_schema());
         embed(&ty, &mut schema, "#");
         name_string_choices(&mut schema);
-        Self { ty, schema }
+        Self { ty, format: Format::Json, schema }
+    }
+
+    /// It fails if the format cannot spell a value of this type.
+    pub fn in_format(self, format: Format) -> Result<Self, String> {
+        if format == Format::Xml {
+            xml::example(&Guide::new(&self.schema))?;
+        }
+        Ok(Self { format, ..self })
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
     }
 
     pub fn schema(&self) -> &Json {
         &self.schema
     }
 
-    /// The schema, for a prompt.
+    /// The format and the schema, for a prompt.
     pub fn instruction(&self) -> String {
-        format!("Reply with one JSON object and nothing else. It must fit this JSON Schema:\n{}", self.schema)
+        let how = match self.format {
+            Format::Json => "Reply with one JSON object and nothing else.".to_owned(),
+            Format::Xml => xml::instruction(&Guide::new(&self.schema)),
+            Format::Yaml => yaml::INSTRUCTION.to_owned(),
+        };
+        format!("{how} It must fit this JSON Schema:\n{}", self.schema)
     }
 
     /// The value in a reply, or what is wrong with it. The user's own type decides, whatever the provider enforced.
     pub fn read(&self, reply: &str) -> Result<Value, String> {
-        self.ty.conform(&extract::json(reply)?).map_err(|problems| Problem::summary(&problems))
+        let value = match self.format {
+            Format::Json => json::read(reply),
+            Format::Xml => xml::read(reply, &Guide::new(&self.schema)),
+            Format::Yaml => yaml::read(reply, &Guide::new(&self.schema)),
+        };
+        self.ty.conform(&value?).map_err(|problems| Problem::summary(&problems))
     }
 }
 
@@ -79,20 +119,5 @@ fn name_string_choices(schema: &mut Json) {
             ("anyOf" | "oneOf", Json::Array(list)) => list.iter_mut().for_each(name_string_choices),
             _ => {}
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use sprag_core::value::from_json;
-
-    use super::*;
-
-    #[test]
-    fn a_reference_inside_a_field_still_finds_its_target() {
-        let fields = r##"{"a/b": [{"$ref": "#/$defs/kind", "$defs": {"kind": {"enum": ["x"]}}}]}"##;
-        let output = Output::new(Type::declared_fields(&from_json(fields).unwrap()).unwrap());
-        let reference = output.schema()["properties"]["a/b"]["items"]["$ref"].as_str().unwrap();
-        assert_eq!(output.schema().pointer(&reference[1..]), Some(&json!({"enum": ["x"], "type": "string"})));
     }
 }

@@ -9,6 +9,18 @@ pub fn object<const N: usize>(fields: [(&str, Option<Json>); N]) -> Json {
     fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
+/// A text, list or object, unless it is empty.
+pub fn filled(value: impl Into<Json>) -> Option<Json> {
+    let json = value.into();
+    let is_empty = match &json {
+        Json::String(text) => text.is_empty(),
+        Json::Array(list) => list.is_empty(),
+        Json::Object(map) => map.is_empty(),
+        _ => false,
+    };
+    (!is_empty).then_some(json)
+}
+
 /// `reserved` holds the dotted paths that no option may set, even where the body leaves them out.
 pub fn merge_options(body: &mut Json, options: &Map<String, Json>, reserved: &[&str]) -> Result<(), Unsupported> {
     merge(body, options, "", reserved).map_err(|path| {

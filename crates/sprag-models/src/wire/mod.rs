@@ -3,16 +3,35 @@
 //! Get an [`Adapter`] from [`adapter`]. When a workflow is checked, ask it `check`. For each request, ask
 //! `holds_schema`, then `encode`, add the credential and send. Feed a 2xx body to its `decoder`, and give any other to
 //! `rejection`.
+//!
+//! Each protocol has a folder, which holds only what is its own. `history`, `media` and `schema` prepare a request for
+//! it; `frames`, `decoding` and `draft` carry its reply; `failure` reads its errors.
 
+mod anthropic;
+mod bedrock;
 mod body;
+mod decoding;
+mod draft;
+mod event_stream;
+mod failure;
 mod frames;
+mod gemini;
+mod history;
+mod media;
 mod openai;
+mod protocol;
 mod reply;
 mod request;
+mod responses;
+mod schema;
 pub mod sigv4;
+mod strict;
 mod support;
+#[cfg(test)]
+mod tests;
 
 pub use openai::LimitField;
+use protocol::Wire;
 pub use reply::{Class, Finish, Reply, Tokens, WireError};
 pub use request::{Credential, Effort, Encoded, Request, Sampling, Target, Thinking, Tool, ToolChoice};
 use reqwest::header::HeaderMap;
@@ -34,7 +53,11 @@ pub struct Dialect {
 /// The adapter for an entry's `api`, if there is one.
 pub fn adapter(api: &str, dialect: Dialect) -> Option<Box<dyn Adapter>> {
     Some(match api {
-        "openai" => Box::new(openai::OpenAi { limit_field: dialect.limit_field }),
+        "openai" | "azure" => Box::new(Wire(openai::Chat { is_azure: api == "azure", dialect })),
+        "openai_responses" => Box::new(Wire(responses::Responses)),
+        "anthropic" => Box::new(Wire(anthropic::Anthropic)),
+        "gemini" => Box::new(Wire(gemini::Gemini)),
+        "bedrock" => Box::new(Wire(bedrock::Bedrock)),
         _ => return None,
     })
 }
@@ -54,7 +77,7 @@ pub trait Adapter: Send + Sync {
     /// Finds what `encode` would refuse, with no target. What is not known yet, the messages too, may be left out.
     fn check(&self, request: &Request) -> Result<(), Unsupported>;
 
-    /// Refuses what `check` does, and a conversation in which calls and results do not pair up.
+    /// Refuses what `check` does, a conversation with nothing to answer, and what only this model lacks.
     fn encode(&self, target: &Target, request: &Request) -> Result<Encoded, Unsupported>;
 
     /// A decoder for the body of a successful response from `target`, streamed or not.

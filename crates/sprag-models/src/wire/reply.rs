@@ -73,7 +73,20 @@ impl WireError {
     }
 
     pub fn transient(message: impl Into<String>) -> Self {
-        Self::new(Class::Transient, message, "try again later, or give the model more `retry` attempts")
+        Self::of(Class::Transient, message)
+    }
+
+    /// With the hint that goes for the whole class.
+    pub fn of(class: Class, message: impl Into<String>) -> Self {
+        let hint = match class {
+            Class::Transient | Class::Overloaded => "try again later, or give the model more `retry` attempts",
+            Class::Quota => "the quota is spent: add credit, or use another model",
+            Class::Unauthorized => "check the model's key",
+            Class::ContextOverflow => "send less, lower `max_tokens`, or use a model with a larger context window",
+            Class::Refused => "the provider's filter stopped this: change the prompt",
+            Class::Permanent => "change what the server objects to, in the step or in its model",
+        };
+        Self::new(class, message, hint)
     }
 
     pub(super) fn unreadable(message: String) -> Self {

@@ -31,6 +31,12 @@ impl Target {
         format!("{api}:{digest:.12}")
     }
 
+    /// Whether the host is `domain` or lies under it.
+    pub(super) fn is_at(&self, domain: &str) -> bool {
+        let before = self.base_url.host_str().and_then(|host| host.strip_suffix(domain));
+        before.is_some_and(|before| before.is_empty() || before.ends_with('.'))
+    }
+
     /// `base_url`, with `path` after its own path and before its query.
     pub(super) fn url(&self, path: &str) -> Url {
         let mut url = self.base_url.clone();

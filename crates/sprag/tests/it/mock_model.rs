@@ -1,4 +1,4 @@
-//! A chat-completions server on loopback that plays scripted replies and keeps the requests.
+//! A model's server on loopback that plays scripted replies and keeps the requests. The helpers speak chat completions.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -17,15 +17,17 @@ pub const KEY: &str = "zq-7d41c09be2";
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub method: String,
     pub path: String,
     /// By lower-case name.
     pub headers: HashMap<String, String>,
+    /// A body that is no JSON is a string.
     pub body: Value,
 }
 
 #[derive(Clone)]
 enum Action {
-    Send(String),
+    Send(Vec<u8>),
     Pause(Duration),
     Until(Arc<dyn Fn() -> bool + Send + Sync>),
 }
@@ -50,7 +52,7 @@ impl Reply {
     }
 
     pub fn json(status: u16, body: Value) -> Self {
-        let actions = vec![Action::Send(body.to_string())];
+        let actions = vec![Action::Send(body.to_string().into())];
         Self { status, headers: String::new(), actions }.header("content-type", "application/json")
     }
 
@@ -64,7 +66,11 @@ impl Reply {
     }
 
     pub fn raw(self, text: &str) -> Self {
-        self.then(Action::Send(text.into()))
+        self.bytes(text.into())
+    }
+
+    pub fn bytes(self, bytes: Vec<u8>) -> Self {
+        self.then(Action::Send(bytes))
     }
 
     pub fn data(self, data: Value) -> Self {
@@ -108,7 +114,7 @@ impl Reply {
         write!(socket, "HTTP/1.1 {} Scripted\r\nconnection: close\r\n{}\r\n", self.status, self.headers)?;
         for action in &self.actions {
             match action {
-                Action::Send(text) => socket.write_all(text.as_bytes())?,
+                Action::Send(bytes) => socket.write_all(bytes)?,
                 Action::Pause(duration) => thread::sleep(*duration),
                 Action::Until(ready) => {
                     while !ready() {
@@ -159,7 +165,11 @@ impl MockModel {
 
     /// What `base_url` should be.
     pub fn url(&self) -> String {
-        format!("http://{}/v1", self.address)
+        self.origin() + "/v1"
+    }
+
+    pub fn origin(&self) -> String {
+        format!("http://{}", self.address)
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -192,13 +202,17 @@ fn serve(mut socket: TcpStream, shared: &Shared) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let mut reader = BufReader::new(&socket);
     let mut lines = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let path = lines.next().and_then(|first| Some(first.split(' ').nth(1)?.to_owned()));
+    let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)?;
+    let [method, path] = [0, 1].map(|word| first.split(' ').nth(word).unwrap().to_owned());
     let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
     let headers: HashMap<_, _> = lines.filter_map(header).collect();
-    let (path, length) = path.zip(headers.get("content-length")).ok_or(io::ErrorKind::UnexpectedEof)?;
-    let mut body = vec![0; length.parse().unwrap()];
+    if method == "POST" && !headers.contains_key("content-length") {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body)?;
-    let request = Request { path, headers, body: serde_json::from_slice(&body).unwrap() };
+    let body = serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8(body).unwrap().into());
+    let request = Request { method, path, headers, body };
     shared.requests.lock().unwrap().push(request.clone());
     (shared.answer)(&request).send(&mut socket)
 }

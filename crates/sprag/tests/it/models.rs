@@ -1,5 +1,10 @@
 //! The `llm` op and the `models` section, against a scripted server.
 
+mod content;
+mod credentials;
+mod providers;
+mod routing;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -279,7 +284,7 @@ fn arguments_from_templates_are_judged_before_any_request() {
     for (arguments, words) in [
         (r#"model: "{{ 'mian' }}", prompt: Hi"#, "unknown model `mian`"),
         ("model: main, prompt: '{{ none }}'", "null"),
-        (r#"model: main, prompt: Hi, output: {a: string}, format: "{{ 'xml' }}""#, "not supported yet"),
+        (r#"model: main, prompt: Hi, output: {a: string}, format: "{{ 'toml' }}""#, "toml"),
     ] {
         let error = mock.project("").error(&llm(arguments), &[]);
         assert_eq!(error["code"], "invalid_arguments");
@@ -294,8 +299,7 @@ fn the_check_refuses_what_a_step_cannot_honour() {
     let models = "
         models:
           main: {api: openai, model: m}
-          routed: {api: openai, model: m, fallback: [main]}
-          pool: {balance: {main: 1}}
+          routed: {api: openai, model: m, fallback: [claude]}
           claude: {api: anthropic, model: c}
     ";
     project.write("sprag.yaml", models);
@@ -305,13 +309,18 @@ fn the_check_refuses_what_a_step_cannot_honour() {
     for (workflow, words) in [
         (named("mian"), "did you mean `main`?"),
         (named("opnai/gpt"), "did you mean `openai/gpt`?"),
-        (named("routed"), "`fallback` is not supported yet"),
-        (named("pool"), "`balance` is not supported yet"),
-        (named("claude"), "`api: anthropic` is not supported yet"),
-        (named("ollama/llama"), "`ollama/` is not supported yet"),
-        (ask("attachments: ['{{ 1 }}']"), "`attachments` is not supported yet"),
+        (named("local/tiny"), "not supported yet"),
         (ask("batch: true"), "not supported yet"),
-        (ask("output: {a: string}, format: yaml"), "yaml is not supported yet"),
+        (named("routed, seed: 1"), "model `claude`: `api: anthropic` takes no `seed`"),
+        (named("claude, seed: '{{ 1 }}'"), "takes no `seed`"),
+        (named("claude, temperature: 1.5"), "from 0 to 1"),
+        (named("claude, attachments: [a.wav]"), "takes no audio"),
+        (named("claude, attachments: [a.tiff]"), "takes no `image/tiff`"),
+        (named("routed, options: {top_k: 1}"), "`options` are for one `api`"),
+        (named("openai_responses/m, stop: END"), "takes no `stop`"),
+        (ask("reasoning: 2000"), "give an effort"),
+        (ask("options: {stream: false}"), "cannot set `stream`"),
+        (ask("turn: {}"), "unknown key"),
         (ask("reasks: 2"), "does nothing without `output`"),
         (ask("chunk: sentance"), "did you mean `sentence`?"),
         (ask("temperature: 7"), "`temperature` must be from 0 to 2"),
@@ -333,13 +342,16 @@ fn the_check_finds_every_mistake_in_an_entry() {
         models:
           a: {api: opena, base_url: 'localhost:80', idle_timeout: 0s, stream: no, prise: 1}
           b: {api: openai, model: m, retry: {attempts: 0, dealy: 1s}, price: {input: -1}}
+          c: {api: openai, model: m, fallback: [d], region: x, rate: {requests: 5}, oauth: {client_id: a}}
+          d: {balance: {c: 0}}
         steps: [{id: x, set: 1}]
     ";
     let said = Project::new().check_fails(workflow);
     let meant = ["`openai`?", "`price`?", "`delay`?", "`model` is missing", "`output` is missing"];
+    let routing = ["leads back to itself", "`region` does nothing", "`rate.requests` must", "`token_url` is missing"];
     let wrong =
         ["base_url", "idle_timeout", "stream", "retry.attempts", "price.input"].map(|key| format!("`{key}` must"));
-    for words in meant.into_iter().chain(wrong.iter().map(String::as_str)) {
+    for words in meant.into_iter().chain(routing).chain(wrong.iter().map(String::as_str)) {
         assert!(said.contains(words), "no {words} in {said}");
     }
 }

@@ -1,25 +1,25 @@
-//! OpenAI's chat completions, which many other servers speak too.
+//! OpenAI's chat completions, which Azure and many other servers speak too.
 
+mod calls;
 mod decode;
-mod errors;
-mod strict;
-#[cfg(test)]
-mod tests;
+mod messages;
 
 use reqwest::Url;
-use reqwest::header::HeaderMap;
 use serde_json::{Value as Json, json};
 
-use super::body::{merge_options, object};
-use super::{Adapter, Credential, Decoder, Encoded, Feature, Request, Sampling, Target, Unsupported, WireError};
-use crate::message::{Message, Role};
+pub use self::decode::tokens;
+use super::body::{filled, object};
+use super::history::{History, Shape};
+use super::protocol::Protocol;
+use super::sigv4::escape;
+use super::{
+    Credential, Dialect, Feature, Request, Sampling, Target, Thinking, Tool, ToolChoice, Unsupported, schema, strict,
+};
+use crate::message::Media;
 
-const RESERVED: [&str; 5] = ["model", "messages", "stream", "n", "tools"];
-
-#[derive(Default)]
-pub struct OpenAi {
-    /// `None` goes by the host.
-    pub limit_field: Option<LimitField>,
+pub struct Chat {
+    pub is_azure: bool,
+    pub dialect: Dialect,
 }
 
 /// The name under which a server takes `max_tokens`.
@@ -38,80 +38,118 @@ impl LimitField {
             Self::MaxCompletionTokens => "max_completion_tokens",
         }
     }
+}
 
+impl Chat {
     /// OpenAI's reasoning models refuse the older name, and several other servers ignore the newer one in silence.
-    fn usual_at(url: &Url) -> Self {
-        let host = format!(".{}", url.host_str().unwrap_or(""));
-        let is_openai = host.ends_with(".api.openai.com") || host.ends_with(".openai.azure.com");
-        if is_openai { Self::MaxCompletionTokens } else { Self::MaxTokens }
+    fn limit_field(&self, target: &Target) -> LimitField {
+        let is_openai = self.is_azure || target.is_at("api.openai.com") || target.is_at("openai.azure.com");
+        let usual = if is_openai { LimitField::MaxCompletionTokens } else { LimitField::MaxTokens };
+        self.dialect.limit_field.unwrap_or(usual)
+    }
+
+    /// Azure's portal shows the endpoint with and without `/openai/v1`.
+    fn azure_url(&self, target: &Target) -> Url {
+        let path = target.base_url.path().trim_end_matches('/');
+        let root = path.strip_suffix("/openai/v1").or(path.strip_suffix("/openai")).unwrap_or(path);
+        let mut url = target.base_url.clone();
+        match &self.dialect.api_version {
+            None => url.set_path(&format!("{root}/openai/v1/chat/completions")),
+            Some(version) => {
+                url.set_path(&format!("{root}/openai/deployments/{}/chat/completions", escape(&target.model)));
+                url.query_pairs_mut().append_pair("api-version", version);
+            }
+        }
+        url
     }
 }
 
-impl Adapter for OpenAi {
+impl Protocol for Chat {
+    type Reader = decode::Completion;
+
+    const SHAPE: Shape = Shape::Free;
+    const RESERVED: &[&str] = &[
+        "model",
+        "messages",
+        "stream",
+        "n",
+        "tools",
+        "functions",
+        "response_format",
+        "max_tokens",
+        "max_completion_tokens",
+    ];
+
     fn api(&self) -> &'static str {
-        "openai"
+        if self.is_azure { "azure" } else { "openai" }
     }
 
     fn supports(&self, feature: Feature) -> bool {
-        matches!(feature, Feature::Stop | Feature::Seed)
+        !matches!(feature, Feature::ThinkingBudget | Feature::Url(Media::Document | Media::Audio))
     }
 
-    fn holds_schema(&self, _: &Json, _: &Request) -> bool {
-        true
+    /// A local server holds every token to the schema, so that the model could not call a tool.
+    fn holds_schema(&self, _: &Json, request: &Request) -> bool {
+        self.is_azure || request.tools.is_empty()
     }
 
-    fn check(&self, request: &Request) -> Result<(), Unsupported> {
-        if let Some(feature) = Feature::used_by(request).find(|feature| !self.supports(*feature)) {
-            return Err(feature.refusal(self.api()));
+    fn address(&self, target: &Target) -> (Url, Credential) {
+        if self.is_azure {
+            (self.azure_url(target), Credential::Header("api-key"))
+        } else {
+            (target.url("/chat/completions"), Credential::Bearer)
         }
-        if !request.tools.is_empty() || request.thinking.is_some() {
-            return Err(Unsupported::new("tools", "`api: openai` takes no tools and no `reasoning`"));
-        }
-        merge_options(&mut json!({}), &request.options, &RESERVED)
     }
 
-    fn encode(&self, target: &Target, request: &Request) -> Result<Encoded, Unsupported> {
-        self.check(request)?;
+    fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported> {
         let Sampling { temperature, top_p, max_tokens, stop, seed } = &request.sampling;
-        let limit_field = self.limit_field.unwrap_or_else(|| LimitField::usual_at(&target.base_url));
-        let fields = [
+        let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)}));
+        let named = |name: &str| json!({"type": "function", "function": {"name": name}});
+        let format = |schema| json!({"type": "json_schema", "json_schema": schema_format(schema)});
+        Ok(object([
             ("model", Some(json!(target.model))),
-            ("messages", Some(request.messages.iter().map(message).collect())),
-            ("stream", Some(json!(target.stream))),
+            ("messages", Some(messages::encode(self.api(), target, history, request.cache)?.into())),
+            ("stream", Some(target.stream.into())),
             ("stream_options", target.stream.then(|| json!({"include_usage": true}))),
+            ("tools", filled(tools.collect::<Json>())),
+            ("tool_choice", tool_choice(request, named)),
             ("temperature", temperature.map(Json::from)),
             ("top_p", top_p.map(Json::from)),
-            (limit_field.name(), max_tokens.map(Json::from)),
-            ("stop", stop.clone().filter(|stops| !stops.is_empty()).map(Json::from)),
+            (self.limit_field(target).name(), max_tokens.map(Json::from)),
+            ("stop", stop.clone().and_then(filled)),
             ("seed", seed.map(Json::from)),
-            ("response_format", request.schema.as_ref().map(response_format)),
-        ];
-        let mut body = object(fields);
-        merge_options(&mut body, &request.options, &RESERVED)?;
-        let (url, headers) = (target.url("/chat/completions"), vec![("content-type", "application/json".into())]);
-        Ok(Encoded { url, headers, credential: Credential::Bearer, body: body.to_string() })
-    }
-
-    fn decoder(&self, target: &Target) -> Box<dyn Decoder> {
-        Box::new(decode::ChatDecoder::new(target.origin(self.api())))
-    }
-
-    fn rejection(&self, status: u16, _: &HeaderMap, body: &[u8]) -> WireError {
-        errors::read(Some(status), body)
+            ("reasoning_effort", effort(request)),
+            ("response_format", request.schema.as_ref().map(format)),
+        ]))
     }
 }
 
-/// The protocol has no place for earlier reasoning.
-fn message(message: &Message) -> Json {
-    let role = match message.role {
-        Role::System => "system",
-        Role::User => "user",
-        Role::Assistant => "assistant",
-    };
-    json!({"role": role, "content": message.text()})
+pub fn function(tool: &Tool) -> Json {
+    object([
+        ("name", Some(json!(tool.name))),
+        ("description", filled(tool.description.as_str())),
+        ("parameters", Some(schema::parameters(&tool.parameters))),
+    ])
 }
 
-fn response_format(schema: &Json) -> Json {
-    let format = json!({"name": "output", "strict": strict::qualifies(schema), "schema": schema});
-    json!({"type": "json_schema", "json_schema": format})
+pub fn tool_choice(request: &Request, named: impl Fn(&str) -> Json) -> Option<Json> {
+    match &request.tool_choice {
+        ToolChoice::Auto => None,
+        ToolChoice::None => (!request.tools.is_empty()).then(|| "none".into()),
+        ToolChoice::Required => Some("required".into()),
+        ToolChoice::Named(name) => Some(named(name)),
+    }
+}
+
+/// A budget has been refused before this is asked.
+pub fn effort(request: &Request) -> Option<Json> {
+    match request.thinking? {
+        Thinking::Off => Some("none".into()),
+        Thinking::Effort(effort) => Some(effort.name().into()),
+        Thinking::Budget(_) => None,
+    }
+}
+
+pub fn schema_format(schema: &Json) -> Json {
+    json!({"name": "output", "strict": strict::qualifies(schema, &strict::OPENAI), "schema": schema})
 }

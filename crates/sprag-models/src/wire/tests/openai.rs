@@ -1,34 +1,18 @@
-//! The adapter against bytes, with no server.
+//! Chat completions, in the many ways in which servers write them.
 
 use serde_json::{Value as Json, json};
 use sprag_core::Type;
 use sprag_core::value::from_json;
 
-use super::{OpenAi, strict};
+use super::{Decoded, adapter, target};
 use crate::message::{Message, Part, Reasoning, Role};
 use crate::output::Output;
-use crate::wire::{Adapter, Class, Finish, Reply, Request, Sampling, Target, Tokens, WireError};
+use crate::wire::{Class, Finish, Request, Sampling, Tokens, WireError, strict};
 
 const DONE: &str = "data: [DONE]\n\n";
 
-#[derive(Debug, PartialEq)]
-struct Decoded {
-    pieces: Vec<String>,
-    outcome: Result<Reply, WireError>,
-    tokens: Tokens,
-    generated: usize,
-}
-
 fn decode<'a>(reads: impl IntoIterator<Item = &'a [u8]>) -> Decoded {
-    let mut decoder = OpenAi::default().decoder(&target("http://localhost"));
-    let mut pieces = Vec::new();
-    let fed = reads.into_iter().try_for_each(|bytes| decoder.feed(bytes, &mut pieces));
-    let outcome = fed.and_then(|()| decoder.finish(&mut pieces));
-    Decoded { pieces, outcome, tokens: decoder.tokens(), generated: decoder.generated() }
-}
-
-fn target(base_url: &str) -> Target {
-    Target { base_url: base_url.parse().unwrap(), model: "m".into(), stream: false }
+    super::decode("openai", reads)
 }
 
 fn whole(body: &str) -> Decoded {
@@ -158,7 +142,7 @@ fn what_is_not_understood_is_never_an_answer() {
         (data(json!({"choices": [{"index": 1, "delta": {"content": "b"}}]})) + &well, "several choices"),
     ] {
         let error = whole(&(say("a") + &rest)).outcome.unwrap_err();
-        assert!(error.class == Class::Transient && error.message.contains(why), "{rest}: {error:?}");
+        assert!(error.class.is_transient() && error.message.contains(why), "{rest}: {error:?}");
     }
     for (body, why) in [
         ("<html>Log in</html>".to_owned(), "Log in"),
@@ -201,7 +185,7 @@ fn reasoning_is_progress_and_is_kept_apart_from_the_answer() {
         Part::Reasoning(Reasoning {
             origin: target("http://localhost").origin("openai"),
             text: "hm".into(),
-            opaque: Json::Null,
+            opaque: json!({"field": "reasoning_content"}),
         }),
         Part::Text("a".into()),
     ];
@@ -228,22 +212,50 @@ fn an_endless_reply_or_line_is_refused() {
 }
 
 #[test]
-fn only_passing_trouble_is_worth_another_try() {
-    let class = |status: u16, code: &str| {
-        OpenAi::default()
-            .rejection(
-                status,
-                &Default::default(),
-                json!({"error": {"message": "m", "code": code}}).to_string().as_bytes(),
-            )
-            .class
+fn calls_are_told_apart_whatever_the_server_does_with_ids_and_indexes() {
+    let call = |index: Option<u8>, id: Option<&str>, name: Option<&str>, arguments: Json| {
+        delta(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]}))
     };
-    assert_eq!([408, 429, 500, 529].map(|status| class(status, "x")), [Class::Transient; 4]);
-    assert_eq!([307, 400, 402, 404].map(|status| class(status, "x")), [Class::Permanent; 4]);
-    assert_eq!(class(429, "insufficient_quota"), Class::Permanent);
-    assert_eq!(class(400, "content_filter"), Class::Refused);
-    let inside = whole(&data(json!({"error": {"type": "insufficient_quota"}})));
-    assert_eq!(inside.outcome.unwrap_err().class, Class::Permanent);
+    let (f, one, two) = (Some("f"), || json!(r#"{"n":1}"#), || json!(r#"{"n":2}"#));
+    let [first, second] =
+        [(Some(0), Some("a")), (Some(1), Some("b"))].map(|(at, id)| call(at, id, f, json!(r#"{"n":"#)));
+    for fragments in [
+        vec![call(Some(0), Some("a"), f, one()), call(Some(0), Some("b"), f, two())],
+        vec![call(Some(0), Some("a"), f, one()), call(Some(1), Some("a"), f, two())],
+        vec![call(Some(0), Some("a"), f, one()), call(Some(0), Some("a"), f, two())],
+        vec![call(None, None, f, one()), call(None, None, f, two())],
+        vec![call(Some(0), None, f, json!({"n": 1})), call(Some(0), None, f, json!({"n": 2}))],
+        vec![
+            first.clone(),
+            second.clone(),
+            call(Some(0), None, None, json!("1}")),
+            call(Some(1), None, None, json!("2}")),
+        ],
+        vec![first, second, call(None, Some("a"), f, json!("1}")), call(None, Some("b"), f, json!("2}"))],
+    ] {
+        let reply = whole(&(fragments.concat() + &stop("stop"))).outcome.unwrap();
+        let calls: Vec<_> = reply.message.calls().map(|call| format!("{}{}", call.name, call.arguments)).collect();
+        assert_eq!(calls, [r#"f{"n":1}"#, r#"f{"n":2}"#], "{fragments:?}");
+    }
+    let cut = whole(&(call(Some(0), Some("a"), f, one()) + &stop("length"))).outcome.unwrap();
+    assert_eq!((cut.message.calls().count(), cut.finish), (0, Finish::Length));
+}
+
+#[test]
+fn signed_reasoning_goes_back_in_the_field_that_it_came_in() {
+    let detail = |text: &str, signature: Json| json!({"type": "reasoning.text", "text": text, "signature": signature});
+    let thought =
+        |text: &str, signature| delta(json!({"reasoning": text, "reasoning_details": [detail(text, signature)]}));
+    for (reasoning, field, value) in [
+        (delta(json!({"reasoning_content": "ab"})), "reasoning_content", json!("ab")),
+        (thought("a", Json::Null) + &thought("b", json!("s")), "reasoning_details", json!([detail("ab", json!("s"))])),
+    ] {
+        let reply = whole(&(reasoning + &say("x") + &stop("stop"))).outcome.unwrap();
+        let request = Request { messages: vec![reply.message], ..Request::default() };
+        let sent = adapter("openai").encode(&target("http://localhost"), &request).unwrap().body;
+        let expected = json!([{"role": "assistant", "content": "x", field: value}]);
+        assert_eq!(serde_json::from_str::<Json>(&sent).unwrap()["messages"], expected);
+    }
 }
 
 #[test]
@@ -255,9 +267,8 @@ fn the_token_limit_goes_under_the_name_that_the_host_reads() {
     ] {
         let sampling = Sampling { max_tokens: Some(9), ..Sampling::default() };
         let request = Request { messages: vec![Message::new(Role::User, "Hi")], sampling, ..Request::default() };
-        let encoded = OpenAi::default().encode(&target(base_url), &request).unwrap();
-        let expected =
-            json!({"model": "m", "messages": [{"role": "user", "content": "Hi"}], "stream": false, field: 9});
+        let encoded = adapter("openai").encode(&target(base_url), &request).unwrap();
+        let expected = json!({"model": "anthropic.m:0", "messages": [{"role": "user", "content": "Hi"}], "stream": false, field: 9});
         assert_eq!((encoded.url.as_str(), serde_json::from_str(&encoded.body).unwrap()), (url, expected));
     }
 }
@@ -266,7 +277,7 @@ fn the_token_limit_goes_under_the_name_that_the_host_reads() {
 fn only_a_closed_schema_within_the_limits_is_strict() {
     let qualifies = |fields: Json| {
         let ty = Type::declared_fields(&from_json(&fields.to_string()).unwrap()).unwrap();
-        strict::qualifies(Output::new(ty).schema())
+        strict::qualifies(Output::new(ty).schema(), &strict::OPENAI)
     };
     assert!(qualifies(json!({"a": {"enum": ["x"]}, "b": [{"c": "number"}], "d": {"type": ["string", "null"]}})));
     assert!(qualifies(json!({"a": {"anyOf": [{"const": "x"}, {"type": "integer"}], "description": "d"}})));

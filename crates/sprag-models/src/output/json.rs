@@ -4,34 +4,24 @@ use serde::de::IgnoredAny;
 use sprag_core::Value;
 use sprag_core::value::from_json;
 
-const REASONING_TAGS: [(&str, &str); 3] =
-    [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<reasoning>", "</reasoning>")];
-
-/// What has been seen outside reasoning.
-enum Found {
-    Nothing,
-    One(Value),
-    /// Whatever else follows, the reply is invalid, unless this turns out to have been reasoning.
-    Invalid(String),
-}
+use super::found::{Found, REASONING_TAGS, closer_length, reasoning_length};
 
 /// The value, or why there is none. Tags and braces inside the strings of a value are just text.
-pub fn json(reply: &str) -> Result<Value, String> {
+pub fn read(reply: &str) -> Result<Value, String> {
     let mut found = Found::Nothing;
     let mut rest = reply;
     while let Some(start) = rest.find(['<', '{', '[']) {
         rest = &rest[start..];
         let mut length = 1;
-        if let Some((_, close)) = REASONING_TAGS.iter().find(|(open, _)| rest.starts_with(open)) {
-            length = rest.find(close).map_or(rest.len(), |at| at + close.len());
-        } else if REASONING_TAGS.iter().any(|(_, close)| rest.starts_with(close)) {
-            // Some chat templates open the reasoning in the prompt, so the reply only closes it.
+        if let Some(reasoning) = reasoning_length(rest) {
+            length = reasoning;
+        } else if closer_length(rest).is_some() {
             found = Found::Nothing;
         } else if rest.starts_with('[') || opens_object(rest) {
             let (json, verdict) = json_prefix(rest);
             length = json.len();
             if json.contains('{') {
-                found = found.and(verdict.and_then(|()| from_json(json).map_err(malformed)));
+                found.add(verdict.and_then(|()| from_json(json).map_err(malformed)));
             } else if REASONING_TAGS.iter().any(|(_, close)| json.contains(close)) {
                 // Brackets without an object in them are prose, such as a citation, so they hide no tag.
                 found = Found::Nothing;
@@ -39,22 +29,7 @@ pub fn json(reply: &str) -> Result<Value, String> {
         }
         rest = &rest[length..];
     }
-    match found {
-        Found::Nothing => Err("there is no JSON object in it, outside any reasoning".into()),
-        Found::One(value) => Ok(value),
-        Found::Invalid(why) => Err(why),
-    }
-}
-
-impl Found {
-    fn and(self, candidate: Result<Value, String>) -> Self {
-        match (self, candidate) {
-            (Self::Invalid(why), _) | (_, Err(why)) => Self::Invalid(why),
-            (Self::Nothing, Ok(value)) => Self::One(value),
-            (Self::One(first), Ok(second)) if first == second => Self::One(first),
-            (Self::One(_), Ok(_)) => Self::Invalid("it holds several JSON values that differ".into()),
-        }
-    }
+    found.answer("JSON object")
 }
 
 /// Whether `text` starts like an object, valid or not. A `{placeholder}` in prose does not.
@@ -98,14 +73,14 @@ mod tests {
             r#"start with {"n": </think>{"n": 2}"#,
             r#"{"n": 2} That is: { "n":2 }"#,
         ] {
-            assert_eq!(json(reply), from_json(r#"{"n": 2}"#), "{reply}");
+            assert_eq!(read(reply), from_json(r#"{"n": 2}"#), "{reply}");
         }
     }
 
     #[test]
     fn what_a_string_holds_is_only_text() {
         let answer = r#"{"a": "} ``` </think> {\"n\": 1} <think>", "b": [{"c": "\\"}]}"#;
-        assert_eq!(json(&format!("Here: {answer}.")), from_json(answer));
+        assert_eq!(read(&format!("Here: {answer}.")), from_json(answer));
     }
 
     #[test]
@@ -128,13 +103,13 @@ mod tests {
             (r#"{"n": 1, "n": 2}"#, "twice"),
             (r#"{"n": 123456789012345678901234567890}"#, "64 bits"),
         ] {
-            assert!(json(reply).is_err_and(|error| error.contains(why)), "{reply}: {:?}", json(reply));
+            assert!(read(reply).is_err_and(|error| error.contains(why)), "{reply}: {:?}", read(reply));
         }
     }
 
     #[test]
     fn an_object_in_a_list_is_not_taken_out_of_it() {
-        assert_eq!(json(r#"[{"n": 1}]"#), from_json(r#"[{"n": 1}]"#));
+        assert_eq!(read(r#"[{"n": 1}]"#), from_json(r#"[{"n": 1}]"#));
     }
 
     #[test]
@@ -142,7 +117,7 @@ mod tests {
         let answer = r#"{"a": {"n": 1}, "b": [{"n": 1}, {}], "c": "é {} </think> {\"n\": 1}", "d": -1.5e3, "e": true}"#;
         for (cut, _) in answer.char_indices() {
             for ending in ["", "\n```"] {
-                assert!(json(&format!("```json\n{}{ending}", &answer[..cut])).is_err(), "{}", &answer[..cut]);
+                assert!(read(&format!("```json\n{}{ending}", &answer[..cut])).is_err(), "{}", &answer[..cut]);
             }
         }
     }
@@ -153,14 +128,14 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..20_000 {
             let reply: String = (0..random.usize(..12)).map(|_| atoms[random.usize(..atoms.len())]).collect();
-            assert!(!matches!(json(&reply), Ok(Value::Object(_))) || reply.contains('}'), "{reply}");
+            assert!(!matches!(read(&reply), Ok(Value::Object(_))) || reply.contains('}'), "{reply}");
         }
     }
 
     #[test]
     fn long_runs_of_openers_are_passed_over_once() {
         for unit in ["{", "[", "[x", "{\"a\":", "{\"a\" ", "{ ", "{a ", "<think>", "[\"", "{\"</think>"] {
-            assert!(json(&unit.repeat(100_000)).is_err(), "{unit}");
+            assert!(read(&unit.repeat(100_000)).is_err(), "{unit}");
         }
     }
 }

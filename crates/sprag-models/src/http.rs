@@ -1,0 +1,62 @@
+//! The HTTP clients that all requests of a process share. They follow no redirect and repeat no request.
+
+use std::collections::BTreeMap;
+use std::error::Error as _;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::{Client, Response, redirect};
+use tokio::time::{Instant, timeout_at};
+
+use crate::wire::{Class, WireError};
+
+/// How long the rest of a body is waited for when it is short, or only the connection is at stake.
+const LINGER: Duration = Duration::from_secs(5);
+const MAX_SHORT_BODY: usize = 64 << 10;
+
+/// By the time that they allow for connecting.
+static CLIENTS: Mutex<BTreeMap<Duration, Client>> = Mutex::new(BTreeMap::new());
+
+pub fn client(connect_timeout: Duration) -> Result<Client, WireError> {
+    let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(client) = clients.get(&connect_timeout) {
+        return Ok(client.clone());
+    }
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
+    let provider = rustls::crypto::ring::default_provider();
+    // This fails only if the program has a provider already, which serves as well.
+    drop(provider.install_default());
+    let builder = || {
+        Client::builder()
+            .user_agent(concat!("sprag/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .connect_timeout(connect_timeout)
+    };
+    // A host without root certificates can still reach plain HTTP. HTTPS then fails, for an unknown issuer.
+    let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+    let client = client.map_err(|error| unsendable(&causes(&error)))?;
+    Ok(clients.entry(connect_timeout).or_insert(client).clone())
+}
+
+pub fn unsendable(why: &str) -> WireError {
+    WireError::new(Class::Permanent, format!("the request cannot be made: {why}"), "check the model's settings")
+}
+
+/// As much of a body as comes soon, up to a limit. A failure only ends it.
+pub async fn rest_of(mut response: Response) -> Vec<u8> {
+    let deadline = Instant::now() + LINGER;
+    let mut body = Vec::new();
+    while body.len() < MAX_SHORT_BODY
+        && let Ok(Ok(Some(bytes))) = timeout_at(deadline, response.chunk()).await
+    {
+        body.extend(bytes);
+    }
+    body
+}
+
+/// The error's own text is left out, since it holds the expanded URL.
+pub fn causes(error: &reqwest::Error) -> String {
+    let deepest = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    deepest.map_or_else(|| "no cause was given".to_owned(), ToString::to_string)
+}

@@ -1,0 +1,177 @@
+//! The one path after a reply: its value, a retry, a re-ask, the next model, or an error.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use sprag_core::value::from_serde;
+use sprag_core::{Code, Error, Usage, Value};
+use sprag_runtime::Failure;
+
+use super::call::Call;
+use crate::auth::Auth;
+use crate::message::Message;
+use crate::meter;
+use crate::retry::LONGEST_WAIT;
+use crate::wire::{Class, Finish, Reply, ToolChoice, WireError};
+
+/// A model that asks for a longer wait is left for the next, if there is one. A run parks for such a wait.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What the earlier requests of this attempt leave to the next. It is in journals, so it only ever gains fields.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memo {
+    /// Failed requests to the current model since its last reply.
+    failures: u32,
+    /// One of them was answered with a new token, and did not count.
+    renewed: bool,
+    pub rejected: Vec<Rejected>,
+    given_up: Vec<GivenUp>,
+    /// `None` until a request may have consumed something.
+    usage: Option<Usage>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rejected {
+    pub reply: String,
+    pub reasons: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct GivenUp {
+    model: String,
+    message: String,
+}
+
+impl Memo {
+    pub fn has_given_up_on(&self, model: &str) -> bool {
+        self.given_up.iter().any(|it| it.model == model)
+    }
+}
+
+impl Call<'_> {
+    /// Judges the outcome of `request`, and emits whatever of its text has not been. The caller has reported `usage`.
+    pub(super) async fn conclude(
+        mut self,
+        outcome: Result<Reply, WireError>,
+        usage: Option<Usage>,
+    ) -> Result<Value, Failure> {
+        self.memo.usage = self.memo.usage.into_iter().chain(usage).reduce(meter::add);
+        let Reply { message, finish } = match outcome {
+            Ok(reply) => reply,
+            Err(error) => return Err(self.retry(error)),
+        };
+        let text = message.text();
+        let is_final = match finish {
+            Finish::Stop => true,
+            Finish::ToolCalls if self.offers_tools() => false,
+            Finish::ToolCalls => {
+                let error = self.error(Code::ModelFailed, "the reply calls a tool, and none was offered");
+                return Err(self.give_up(error.hint("check that neither the prompt nor the server offers tools")));
+            }
+            Finish::Length => {
+                let error = self.error(Code::ModelTruncated, "the reply was cut at the token limit");
+                return Err(self.give_up(error.hint("raise `max_tokens`, or ask for less").value(text.into())));
+            }
+            Finish::Refused(words) => {
+                let error = self.error(Code::ModelRefused, &format!("refused: {words}"));
+                return Err(self.give_up(error.hint("change the prompt").value(text.into())));
+            }
+        };
+        let output = match self.arguments.output.as_ref().filter(|_| is_final).map(|it| it.read(&text)).transpose() {
+            Ok(output) => output,
+            Err(reasons) => return Err(self.reask(text, reasons)),
+        };
+        for item in self.chunker.finish(&text) {
+            self.context.emit(item.into()).await?;
+        }
+        Ok(self.value(&message, output, if is_final { "stop" } else { "tool_calls" })?)
+    }
+
+    fn offers_tools(&self) -> bool {
+        !self.arguments.request.tools.is_empty() && self.arguments.request.tool_choice != ToolChoice::None
+    }
+
+    fn value(&self, message: &Message, output: Option<Value>, finish: &str) -> Result<Value, Error> {
+        let usage = self.memo.usage.as_ref();
+        let usage = Value::object([
+            ("input_tokens", usage.and_then(|usage| usage.input_tokens).into()),
+            ("output_tokens", usage.and_then(|usage| usage.output_tokens).into()),
+            ("cached_tokens", usage.and_then(|usage| usage.cached_tokens).into()),
+            ("cost", usage.and_then(|usage| usage.cost).into()),
+        ]);
+        let fields = [
+            ("text", message.text().into()),
+            ("output", output.into()),
+            ("finish", finish.into()),
+            ("usage", usage),
+            ("model", self.model.name.as_str().into()),
+        ];
+        let whole = self.arguments.is_turn.then(|| from_serde(message)).transpose();
+        let whole = whole.map_err(|why| self.error(Code::ModelFailed, &format!("the reply cannot be kept: {why}")))?;
+        Ok(Value::object(fields.into_iter().chain(whole.map(|message| ("message", message)))))
+    }
+
+    fn retry(mut self, failed: WireError) -> Failure {
+        let code = match failed.class {
+            Class::Refused => Code::ModelRefused,
+            Class::ContextOverflow => Code::ContextOverflow,
+            Class::Transient | Class::Overloaded | Class::Quota | Class::Unauthorized | Class::Permanent => {
+                Code::ModelFailed
+            }
+        };
+        let mut error = self.error(code, &failed.message).hint(failed.hint);
+        if failed.class == Class::Unauthorized && matches!(self.model.auth, Auth::OAuth(_)) && !self.memo.renewed {
+            self.memo.renewed = true;
+            return self.again(Duration::ZERO, error);
+        }
+        self.memo.failures += 1;
+        let Memo { failures, .. } = self.memo;
+        let asked = failed.retry_after.map(|wait| wait.min(LONGEST_WAIT));
+        let is_worth_waiting = !self.has_fallback || asked.is_none_or(|wait| wait <= PATIENCE);
+        if failed.class.is_transient() && failures < self.model.retry.attempts && is_worth_waiting {
+            let after = asked.unwrap_or_else(|| self.model.retry.backoff(failures));
+            return self.again(after, error);
+        }
+        if failures > 1 {
+            error.message += &format!(" (after {failures} tries)");
+        }
+        self.give_up(error)
+    }
+
+    fn reask(mut self, reply: String, reasons: String) -> Failure {
+        let message = format!("the reply of model `{}` does not fit `output`: {reasons}", self.model.name);
+        let error = Error::new(Code::InvalidOutput, message);
+        if self.memo.rejected.len() >= self.arguments.reasks {
+            let hint = "describe the fields in the prompt, raise `reasks`, or use a stronger model";
+            return self.give_up(error.hint(hint).value(reply.into()));
+        }
+        (self.memo.failures, self.memo.renewed) = (0, false);
+        self.memo.rejected.push(Rejected { reply, reasons });
+        self.again(Duration::ZERO, error)
+    }
+
+    /// Goes on to the next model if this one could not answer. An answer that cannot be used is the step's error.
+    fn give_up(mut self, mut error: Error) -> Failure {
+        if self.has_fallback && matches!(error.code, Code::ModelFailed | Code::ContextOverflow) {
+            (self.memo.failures, self.memo.renewed) = (0, false);
+            self.memo.given_up.push(GivenUp { model: self.model.name.clone(), message: error.message.clone() });
+            return self.again(Duration::ZERO, error);
+        }
+        for earlier in self.memo.given_up.iter().rev() {
+            error.message += &format!("; before that, {}", earlier.message);
+        }
+        error.into()
+    }
+
+    fn again(self, after: Duration, reason: Error) -> Failure {
+        match from_serde(&self.memo) {
+            Ok(memo) => Failure::Again { after, reason, memo },
+            Err(why) => Error::new(Code::Internal, format!("the requests so far cannot be recorded: {why}")).into(),
+        }
+    }
+
+    fn error(&self, code: Code, message: &str) -> Error {
+        self.model.error(code, message, self.context.secrets())
+    }
+}
