@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::expr::Mode;
-use super::order::Order;
+use super::order::{HeldUp, Order};
 use super::scope::{Binding, Frame, Origin, Uses, run_type};
 use super::step::Checked;
 use super::{Compiler, Shape};
@@ -98,7 +98,9 @@ impl Compiler<'_> {
             let after = node.get("after").map(|after| self.after(after));
             let uses = std::mem::take(&mut self.frame().uses);
             self.check_consumer(&uses, block, order);
-            order.add(&step, &uses, after);
+            if let Some(held_up) = order.add(&step, &uses, after) {
+                self.note_held_up(node, &step.id, &held_up, block);
+            }
             if let Some((aside, _)) = parts.aside.filter(|(_, taken)| taken.contains(&step.id)) {
                 step.segment = format!("{aside}.{}", step.id).into();
             }
@@ -119,6 +121,14 @@ impl Compiler<'_> {
         }
     }
 
+    /// The values are right either way, but nothing streams, and with an endless producer nothing happens at all.
+    fn note_held_up(&mut self, node: &Node, id: &str, held_up: &HeldUp, block: &Block) {
+        let (by, producer) = (&block.steps[held_up.by].id, &block.steps[held_up.producer].id);
+        let message = format!("`{id}` takes no item until `{producer}` has ended, since it waits for `{by}`");
+        let hint = format!("to take items as they come, give `{id}` `after: []`, and read nothing that `{by}` makes");
+        self.diagnostics.note(node.get("id").map_or(node.span, |id| id.span), message).hint(hint);
+    }
+
     /// The steps of this block that `after` names. One of an enclosing block is waited for like one that is read.
     fn after(&mut self, node: &Node) -> Vec<usize> {
         let mut own = Vec::new();
@@ -133,7 +143,7 @@ impl Compiler<'_> {
                     }
                 }
                 Some(_) => drop(self.diagnostics.error(id.span, format!("`{name}` is not a step"))),
-                None => self.unknown_name(name, id.span),
+                None => self.unknown_step(name, id.span),
             }
         }
         own

@@ -6,6 +6,9 @@ use std::sync::Arc;
 use super::scope::Uses;
 use crate::plan::{Kind, Links, Step};
 
+/// How many steps `held_up_by` looks at, which keeps checking linear.
+const SEARCHED: usize = 200;
+
 /// The order of one block, built a step at a time. A step gets only the waits that the others do not imply, so a long
 /// block stays cheap.
 #[derive(Default)]
@@ -17,6 +20,8 @@ pub(super) struct Order {
     keepers: BTreeSet<usize>,
     /// For each step, the producers that it consumes, and theirs.
     upstream: Vec<Steps>,
+    /// For each step, those that end before it does.
+    outlasts: Vec<Vec<usize>>,
     /// For each key of state, the steps whose updates no step that reads it has waited for yet.
     updaters: BTreeMap<Arc<str>, Vec<usize>>,
     touchers: BTreeMap<Arc<str>, Vec<usize>>,
@@ -27,6 +32,12 @@ pub(super) struct Order {
 /// Some steps of a block, as bits, which keeps a pipeline of thousands of stages small.
 #[derive(Default)]
 pub(super) struct Steps(Vec<u64>);
+
+/// A consumer waits for the step `by`, which ends only after the stream of `producer` has.
+pub(super) struct HeldUp {
+    pub by: usize,
+    pub producer: usize,
+}
 
 impl Steps {
     pub fn contains(&self, step: usize) -> bool {
@@ -43,7 +54,7 @@ impl Steps {
 
 impl Order {
     /// Adds the next step. `after` is its list of steps to wait for, in place of keeping its place.
-    pub fn add(&mut self, step: &Step, uses: &Uses, after: Option<Vec<usize>>) {
+    pub fn add(&mut self, step: &Step, uses: &Uses, after: Option<Vec<usize>>) -> Option<HeldUp> {
         let index = self.links.len();
         let upstream = self.upstream_of(uses);
         let is_free = after.is_some() || matches!(step.kind, Kind::Cancel(_));
@@ -84,7 +95,26 @@ impl Order {
             self.open.insert(index);
         }
         self.add_state(index, uses, &ends);
+        let held_up = self.held_up_by(&ends, &upstream, uses);
+        let drains = matches!(&step.kind, Kind::ForEach(each) if step.from().is_some() && !each.has_until());
+        self.outlasts.push(ends.into_iter().chain(uses.streams.keys().copied().filter(|_| drains)).collect());
         self.upstream.push(upstream);
+        held_up
+    }
+
+    fn held_up_by(&self, ends: &BTreeSet<usize>, upstream: &Steps, uses: &Uses) -> Option<HeldUp> {
+        uses.streams.keys().next_back().filter(|producer| **producer >= self.first)?;
+        let mut left: Vec<_> = ends.iter().filter(|by| !upstream.contains(**by)).map(|&by| (by, by)).collect();
+        let mut seen = BTreeSet::new();
+        while let Some((by, step)) = left.pop().filter(|_| seen.len() < SEARCHED) {
+            if upstream.contains(step) {
+                return Some(HeldUp { by, producer: step });
+            }
+            if seen.insert(step) {
+                left.extend(self.outlasts[step].iter().rev().take(SEARCHED).map(|&above| (by, above)));
+            }
+        }
+        None
     }
 
     /// Adds a step of a race, which waits for no other.

@@ -157,19 +157,30 @@ impl Compiler<'_> {
     }
 
     pub(super) fn unknown_name(&mut self, name: &str, at: Span) {
+        self.unknown(name, at, false);
+    }
+
+    /// For a place where only the id of a step will do.
+    pub(super) fn unknown_step(&mut self, name: &str, at: Span) {
+        self.unknown(name, at, true);
+    }
+
+    fn unknown(&mut self, name: &str, at: Span, is_step: bool) {
         if self.diagnostics.is_full() {
             return self.diagnostics.error(at, format!("unknown name `{name}`")).maybe_hint(None);
         }
         let frames = &self.unit.frames;
         let is_input = self.unit.inputs.fields().is_some_and(|fields| fields.iter().any(|field| &*field.name == name));
-        let in_scope = || frames.iter().flat_map(|frame| frame.names.keys().map(|name| &**name)).chain(["state"]);
+        let names = frames.iter().flat_map(|frame| &frame.names);
+        let fitting = names.filter(|(_, binding)| !is_step || matches!(binding.origin, Origin::Step { .. }));
+        let in_scope = fitting.map(|(name, _)| &**name).chain((!is_step).then_some("state"));
         if frames.iter().any(|frame| frame.ids.iter().any(|id| &**id == name)) {
             let hint = "a step can use only the steps above it, in its own block or an enclosing one";
             return self.diagnostics.error(at, format!("`{name}` has not run yet at this place")).hint(hint);
         }
         let hint = match name {
-            _ if is_input => Some(format!("did you mean `inputs.{name}`?")),
-            _ if self.find_state(name).is_some() => Some(format!("did you mean `state.{name}`?")),
+            _ if is_input && !is_step => Some(format!("did you mean `inputs.{name}`?")),
+            _ if self.find_state(name).is_some() && !is_step => Some(format!("did you mean `state.{name}`?")),
             "item" => Some("`item` exists inside a `for_each`".to_owned()),
             "index" => Some("`index` exists inside a `for_each` or a `loop`".to_owned()),
             "error" => Some("`error` exists inside `on_error`, and `run.error` inside `finally`".to_owned()),
@@ -180,7 +191,7 @@ impl Compiler<'_> {
             }
             "steps" => Some("name a step by its id alone".to_owned()),
             "env" => Some("an environment variable is `secrets.NAME`".to_owned()),
-            _ => suggest::hint(name, in_scope()),
+            _ => suggest::hint(name, in_scope),
         };
         self.diagnostics.error(at, format!("unknown name `{name}`")).maybe_hint(hint);
     }
@@ -239,12 +250,13 @@ impl Compiler<'_> {
         let Some((depth, Binding { shape, origin: Origin::Step { index, when } })) = self.find(name) else {
             match name.contains("{{") {
                 true => self.diagnostics.error(node.span, "`from` takes the id of a step").hint("for a list, use `in`"),
-                false => self.unknown_name(name, node.span),
+                false => self.unknown_step(name, node.span),
             }
             return None;
         };
         if !self.has_run(name, &when, &[]) {
-            self.may_be_skipped(name, node.span);
+            let hint = "give this step the same `when`, or put both in a `do` that has it";
+            self.diagnostics.error(node.span, format!("`{name}` has a `when`, so it may have no stream")).hint(hint);
         }
         let repeats = self.unit.frames[depth + 1..].iter().any(|frame| frame.repeats);
         let opens = self.unit.frames[depth].uses.streams.entry(index).or_default();

@@ -64,7 +64,7 @@ impl Compiler<'_> {
                     return None;
                 }
                 None => {
-                    self.unknown_name(name, node.span);
+                    self.unknown_step(name, node.span);
                     return None;
                 }
             },

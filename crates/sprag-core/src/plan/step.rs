@@ -210,6 +210,12 @@ pub(crate) struct ForEach {
     pub state_updated: Vec<Arc<str>>,
 }
 
+impl ForEach {
+    pub fn has_until(&self) -> bool {
+        matches!(&self.item.kind, Kind::Do(block) if block.test.is_some())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
     List(Expr),

@@ -18,5 +18,9 @@ pub fn tidy_path(path: &str) -> String {
             parts.push(part);
         }
     }
-    format!("{}{}", if path.starts_with('/') { "/" } else { "" }, parts.join("/"))
+    match parts.join("/") {
+        tidy if path.starts_with('/') => format!("/{tidy}"),
+        tidy if tidy.is_empty() && !path.is_empty() => ".".into(),
+        tidy => tidy,
+    }
 }

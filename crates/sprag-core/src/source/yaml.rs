@@ -53,7 +53,7 @@ fn syntax_hint(text: &str, at: usize, message: &str) -> Option<&'static str> {
     let is_unquoted = |at: usize| line[..at].matches(['"', '\'']).count().is_multiple_of(2);
     Some(match line.find("{{").or(line.find("{%")) {
         _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces: YAML takes no tabs",
-        _ if line.starts_with("```") => "remove the Markdown fence around the workflow",
+        _ if line.starts_with("```") => "remove the Markdown fence around the text",
         _ if line.trim_start().starts_with("//") => "a comment starts with `#`",
         Some(braces) if is_unquoted(braces) => QUOTE_IT,
         _ if message.contains("escape") => "inside double quotes a `\\` starts an escape: use single quotes",

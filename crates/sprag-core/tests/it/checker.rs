@@ -77,7 +77,9 @@ const MISTAKES: &str = r#"
     {id: b, switch: [{result: 1}, {result: 2}]} ==> only the last case
     {id: b, loop: {result: 1}} ==> needs `until`
     {id: b, race: [{id: c, set: 1}, {id: c, set: 1}]} ==> in use
-    {id: b, cancel: nothing} ==> unknown name
+    {id: b, cancel: nothing} ==> unknown name & there is `total`, `maybe`, `source`, `group`
+    {id: b, set: 1, after: [name]} ==> unknown name & there is `total`
+    {id: b, do: {steps: [{id: c, when: false, receive: x}, {id: d, for_each: {from: c, result: 1}}]}} ==> no stream & same `when`
     {id: b, call: {tool: twise}} ==> did you mean `twice`?
     {id: b, call: {tool: twice, args: {n: x}}} ==> must be an integer
     {id: b, ask: {prompt: p, type: bool}} ==> did you mean `boolean`?
@@ -167,6 +169,30 @@ fn what_is_doubtful_gets_a_note_and_passes() {
     "#;
     let say = |step: &str| check(&around(step)).1.render(false);
     table(cases, say, |said, pieces| said.starts_with("note") && mentions(said, pieces));
+}
+
+#[test]
+fn a_consumer_that_cannot_start_while_its_producer_runs_gets_a_note() {
+    let cases = r#"
+        {id: w, shell: ls}, {id: c, for_each: {from: p, result: 1}} ==> `c` takes no item until `p` & waits for `w`
+        {id: n, set: "{{ p }}"}, {id: c, for_each: {from: p, result: "{{ n }}"}} ==> until `p` & waits for `n`
+        {id: m, for_each: {from: p, result: 1}}, {id: w, sleep: 1s}, {id: c, for_each: {from: m, result: 1}} ==> waits for `w`
+        {id: m, for_each: {from: p, WRITES}}, {id: c, for_each: {from: p, WRITES}} ==> until `p` & waits for `m`
+        {id: m, for_each: {from: p, WRITES}}, {id: c, after: [], for_each: {from: p, WRITES}} ==> streams
+        {id: m, for_each: {from: p, WRITES}}, {id: c, for_each: {from: m, WRITES}} ==> streams
+        {id: m, for_each: {from: p, result: 1}}, {id: c, for_each: {from: p, result: 1}} ==> streams
+        {id: m, for_each: {from: p, until: true, WRITES}}, {id: c, for_each: {from: p, WRITES}} ==> streams
+        {id: n, set: 1}, {id: c, for_each: {from: p, WRITES}} ==> streams
+        {id: r, receive: x}, {id: w, shell: ls}, {id: c, for_each: {from: r, result: 1}} ==> streams
+    "#;
+    let say = |steps: &str| {
+        let steps = steps.replace("WRITES", "concurrency: 1, steps: [{id: x, shell: ls}]");
+        let (workflow, said) =
+            check(&format!("steps: [{{id: p, effect: read, shell: {{script: ls, parse: lines}}}}, {steps}]"));
+        assert!(workflow.is_some(), "{}", said.render(false));
+        if said.is_empty() { "streams".into() } else { said.render(false) }
+    };
+    table(cases, say, mentions);
 }
 
 #[test]
