@@ -69,7 +69,7 @@ impl Gathered {
             Status::Completed => tally.completed += 1,
             Status::Failed => tally.failed += 1,
             Status::Cancelled => tally.cancelled += 1,
-            Status::Queued => {}
+            Status::Queued | Status::Paused => {}
             _ => tally.parked += 1,
         }
         tally.earlier += u64::from(line.was_final);

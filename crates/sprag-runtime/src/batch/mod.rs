@@ -39,7 +39,7 @@ pub struct Tally {
     pub completed: u64,
     pub failed: u64,
     pub cancelled: u64,
-    /// Begun, and stopped without being final.
+    /// Waiting, blocked or uncertain.
     pub parked: u64,
     pub running: u64,
     /// How many of the final rows were so before this process took the batch.

@@ -112,6 +112,16 @@ fn a_signal_pauses_a_batch_and_its_file_says_which_rows_are_left() {
 }
 
 #[test]
+fn paused_rows_are_not_counted_as_waiting() {
+    let project = project(HANGS_AT_TEN, &numbers(13));
+    let running = project.spawn(&["run", "flow.yaml", "--each", "rows.csv", "--concurrency", "2", "--grace", "10ms"]);
+    until(|| (project.lines("log").len() == 12).then_some(()));
+    running.signal(Signal::SIGINT);
+    let said = running.wait().stderr;
+    assert!(said.contains("13 rows: 10 completed, 3 not finished."), "{said}");
+}
+
+#[test]
 fn a_cancel_reaches_running_parked_and_unstarted_rows() {
     let flow = HANGS_AT_TEN
         .replace("    outputs:", "      - {id: q, when: inputs.n == 0, ask: {prompt: Well?}}\n    outputs:");
