@@ -83,7 +83,7 @@ fn from_file(path: &Path) -> Result<Map, Error> {
         Ok(value) => value,
         // What is JSON but for its contents, such as too large an integer, must not get another reading as YAML.
         Err(why) if is_json || serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok() => {
-            return Err(misfit(format!("cannot read `{name}` as JSON: {why}")));
+            return Err(misfit(format!("cannot read `{name}` as JSON: {why}")).maybe_hint(json_hint(&text)));
         }
         Err(_) => from_yaml(&name, &text)?,
     };
@@ -91,6 +91,22 @@ fn from_file(path: &Path) -> Result<Map, Error> {
         let error = misfit(format!("`{name}` must map the names of inputs to values, and holds {}", kind_of(&value)));
         error.maybe_hint(value.as_list().map(|_| "to run once for each element, use `--each`".into()))
     })
+}
+
+/// The usual cause of a syntax error whose message says only that a value was expected.
+fn json_hint(text: &str) -> Option<String> {
+    let error = serde_json::from_str::<serde::de::IgnoredAny>(text).err()?;
+    let line = text.lines().nth(error.line().checked_sub(1)?)?;
+    let rest = line.get(error.column().saturating_sub(1)..)?;
+    let hint = match rest.chars().next()? {
+        '`' => "remove the Markdown fence around the text",
+        '/' | '#' => "JSON has no comments",
+        '\'' | '“' | '‘' => "strings and keys go in straight double quotes",
+        'N' | 'I' if !rest.starts_with("None") => "JSON has no NaN or Infinity, and text goes in double quotes",
+        'T' | 'F' | 'N' => "JSON writes `true`, `false` and `null` in lower case, and text in double quotes",
+        _ => return None,
+    };
+    Some(hint.into())
 }
 
 fn from_yaml(name: &str, text: &str) -> Result<Value, Error> {

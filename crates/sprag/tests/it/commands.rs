@@ -55,6 +55,22 @@ fn inputs_are_read_by_their_types_from_flags_and_files() {
 }
 
 #[test]
+fn inputs_that_are_nearly_json_are_refused_with_the_cause() {
+    let project = project(ECHO);
+    for (content, cause) in [
+        ("```json\n{}\n```", "Markdown fence"),
+        ("{\n  // the count\n  \"n\": 1\n}", "no comments"),
+        ("{'n': 1}", "double quotes"),
+        ("{\"text\": \"é\", \"n\": NaN}", "no NaN"),
+        ("{\"n\": None}", "`null`"),
+    ] {
+        project.write("in.json", content);
+        let said = project.refused(&["run", "flow.yaml", "--input", "in.json"]);
+        assert!(said.contains(cause), "{said}");
+    }
+}
+
+#[test]
 fn a_refused_request_says_why_in_both_forms_and_makes_no_store() {
     let project = project(ECHO);
     project.write("rows.csv", "n\n1\n");
