@@ -130,8 +130,8 @@ fn a_childs_question_parks_the_run_and_another_engine_goes_on_from_it() {
         context.sleep("cool_off", Duration::from_millis(1)).await?;
         Ok((paid, context.ask("how", "How shall we send it?").await?))
     }
-    let (folder, (calls, trail)) = (tempfile::tempdir().unwrap(), Trail::pair());
-    let open = || builder(trail.clone()).op("flow", Effect::Idempotent, flow).open(&folder);
+    let (project, (calls, trail)) = (crate::project::Project::new(), Trail::pair());
+    let open = || builder(trail.clone()).op("flow", Effect::Idempotent, flow).open(project.path(".sprag"));
     block_on(async {
         let report = start(&open().await?).await?.await?;
         assert_eq!((report.status, &*report.pending[0].id), (Status::Waiting, "main/how"));
@@ -143,6 +143,7 @@ fn a_childs_question_parks_the_run_and_another_engine_goes_on_from_it() {
         assert_eq!(calls.all(), [7]);
         Ok(())
     });
+    assert_eq!(project.sprag(&["show", "r", "--json"]).json()["steps"][0]["attempts"], 1);
 }
 
 #[test]

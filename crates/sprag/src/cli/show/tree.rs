@@ -43,8 +43,10 @@ pub struct Node {
     pub kind: Option<Arc<str>>,
     pub started: Option<Time>,
     pub ended: Option<Time>,
-    /// How often its op was started.
+    /// How often its op was started. One with children starts again at each resume, which does not count.
     pub attempts: u32,
+    /// The number of the attempt that was last started.
+    attempt: u32,
     pub args: Option<Value>,
     pub value: Option<Value>,
     /// Why it failed, or the last failure that it got over.
@@ -118,8 +120,9 @@ impl Node {
 
     fn apply(&mut self, event: &Event) {
         match &event.body {
-            Body::StepStarted { op, args, .. } => {
-                self.attempts += 1;
+            Body::StepStarted { op, args, attempt, .. } => {
+                let is_same_attempt = std::mem::replace(&mut self.attempt, *attempt) == *attempt;
+                self.attempts += u32::from(!is_same_attempt || self.steps.is_empty());
                 self.begin(event, Some(op), Some(args));
             }
             Body::CallAdmitted { tool, args } => self.begin(event, Some(tool), Some(args)),
