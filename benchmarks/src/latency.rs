@@ -57,7 +57,7 @@ pub async fn barge_in() -> Result<Vec<Figure>> {
                 moments.send(Instant::now())?;
                 let stop = context.cancelled().await;
                 moments.send(Instant::now())?;
-                return Err(stop);
+                return Err(stop.into());
             }
             Ok(())
         }

@@ -26,6 +26,11 @@ fn spawn(folder: &Path, args: &[&str]) -> Result<Child> {
     Ok(command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?)
 }
 
+/// The size of the store in bytes.
+fn stored(folder: &Path) -> Result<u64> {
+    std::fs::read_dir(folder.join("store"))?.map(|file| Ok(file?.metadata()?.len())).sum()
+}
+
 /// Runs a command that must give the output `result`.
 fn measure(folder: &Path, args: &[&str], result: u64) -> Result<Sample> {
     let (began, mut report) = (Instant::now(), String::new());
@@ -72,11 +77,14 @@ pub fn stages() -> Result<Vec<Figure>> {
     const COUNT: u64 = 1_000_000;
     let (flow, input, sum) = (workflow("stages"), format!("count={COUNT}"), COUNT * (COUNT + 2));
     let args = ["run", &flow, "-i", &input, "--id", "r"];
-    let whole = measure(scratch()?.path(), &args, sum)?;
+    let first = scratch()?;
+    let (whole, size) = (measure(first.path(), &args, sum)?, stored(first.path())?);
 
     let folder = scratch()?;
     let mut child = spawn(folder.path(), &args)?;
-    std::thread::sleep(whole.wall.mul_f64(0.7));
+    while child.try_wait()?.is_none() && !stored(folder.path()).is_ok_and(|so_far| so_far > size / 10 * 8) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
     child.kill()?;
     if child.wait()?.success() {
         return Err("the run ended before it could be killed".into());
@@ -85,6 +93,7 @@ pub fn stages() -> Result<Vec<Figure>> {
     Ok(vec![
         Figure::new("1000000 items, peak memory", whole.megabytes, "MB", 100.0),
         Figure::new("the same, killed late and resumed", resumed.megabytes, "MB", 100.0),
+        Figure::new("their journal", size as f64 / 1e6, "MB", None),
         Figure::new("an item through all three stages", whole.wall.as_secs_f64() * 1e6 / COUNT as f64, "µs", None),
     ])
 }
