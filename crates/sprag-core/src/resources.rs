@@ -1,25 +1,33 @@
 //! The resource sections of a workflow and its `sprag.yaml`, and the `${VAR}` references in them.
 
+use std::collections::BTreeMap;
+
 use crate::{Code, Error, Map, Value};
+
+/// For the name of a model, that of the one which a run uses in its place.
+pub type Swaps = BTreeMap<String, String>;
 
 /// Entries by section and name, as they were written: variables are expanded at each use and never stored.
 #[derive(Clone, Debug, Default)]
-pub struct Resources(Map);
+pub struct Resources {
+    sections: Map,
+    pub swaps: Swaps,
+}
 
 impl Resources {
     pub fn get(&self, section: &str, name: &str) -> Option<&Value> {
-        self.0.get(section)?.get(name)
+        self.sections.get(section)?.get(name)
     }
 
     pub fn names(&self, section: &str) -> impl Iterator<Item = &str> {
-        self.0.get(section).and_then(Value::as_object).into_iter().flat_map(Map::keys)
+        self.sections.get(section).and_then(Value::as_object).into_iter().flat_map(Map::keys)
     }
 
     /// Adds an entry, in place of one of the same name.
     pub fn insert(&mut self, section: &str, name: &str, entry: Value) {
-        let mut entries = self.0.get(section).and_then(Value::as_object).map_or_else(Map::new, Map::clone);
+        let mut entries = self.sections.get(section).and_then(Value::as_object).map_or_else(Map::new, Map::clone);
         entries.insert(name, entry);
-        self.0.insert(section, entries);
+        self.sections.insert(section, entries);
     }
 }
 

@@ -20,6 +20,7 @@ mod sentences;
 pub mod turn;
 pub mod wire;
 
+pub use model::check_swap;
 use sprag_runtime::Registry;
 
 /// Adds the ops and resource sections of this crate.

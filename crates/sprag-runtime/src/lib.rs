@@ -21,5 +21,5 @@ pub use drive::{DriveOptions, Driven, Driving};
 pub use engine::{Engine, Listed, NewRun, user};
 pub use inbox::Verdict;
 pub use journal::{Events, Seen, Watcher};
-pub use load::{Disk, check, load, read_text, refusal};
+pub use load::{Disk, Swapped, check, load, read_text, refusal};
 pub use op::{BoxFuture, Failure, Op, Registry, Remains};

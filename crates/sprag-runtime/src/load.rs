@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use sprag_core::plan::{Files, Workflow};
+use sprag_core::resources::Swaps;
 use sprag_core::source::{Diagnostics, Level, MAX_FILE_SIZE};
 use sprag_core::{Code, Error, compile};
 
@@ -27,6 +28,23 @@ impl Files for Disk<'_> {
         let mut candidates = Path::new(&file).ancestors().skip(1).map(|folder| folder.join("sprag.yaml"));
         let found = candidates.find(|candidate| candidate.exists())?;
         Some(found.strip_prefix(self.0).unwrap_or(&found).to_str()?.to_owned())
+    }
+}
+
+/// Files whose workflow is checked and run with other models.
+pub struct Swapped<'a>(pub &'a (dyn Files + Sync), pub &'a Swaps);
+
+impl Files for Swapped<'_> {
+    fn read(&self, path: &str) -> Result<Arc<str>, String> {
+        self.0.read(path)
+    }
+
+    fn settings_for(&self, path: &str) -> Option<String> {
+        self.0.settings_for(path)
+    }
+
+    fn swaps(&self) -> Swaps {
+        self.1.clone()
     }
 }
 

@@ -44,7 +44,10 @@ pub fn compile(path: &str, files: &dyn Files, catalog: &Catalog) -> (Option<Work
         catalog,
         diagnostics: Diagnostics::default(),
         templates: Templates::new(),
-        found: Found { bundle: Bundle { entry: path.clone(), ..Bundle::default() }, ..Found::default() },
+        found: Found {
+            bundle: Bundle { entry: path.clone(), swaps: files.swaps(), ..Bundle::default() },
+            ..Found::default()
+        },
         read: Read::default(),
         open_files: Vec::new(),
         nesting: 0,

@@ -25,6 +25,7 @@ impl Compiler<'_> {
     pub(super) fn resources(&mut self, top: &Node) -> Resources {
         let settings = self.settings(top);
         let mut resources = Resources::default();
+        resources.swaps.clone_from(&self.found.bundle.swaps);
         let mut entries = Vec::new();
         for (file, section) in
             settings.iter().chain([top]).flat_map(|file| self.catalog.sections.iter().map(move |it| (file, it)))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::resources::Swaps;
 use crate::value::digest;
 
 /// Where the checker gets files from.
@@ -14,6 +15,10 @@ pub trait Files {
 
     /// The path of the nearest `sprag.yaml` above a workflow file.
     fn settings_for(&self, path: &str) -> Option<String>;
+
+    fn swaps(&self) -> Swaps {
+        Swaps::new()
+    }
 }
 
 /// Every file that the checker read for one workflow, as written.
@@ -24,6 +29,8 @@ pub struct Bundle {
     /// For each workflow file that has one, its `sprag.yaml`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub settings: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub swaps: Swaps,
 }
 
 impl Bundle {
@@ -42,5 +49,9 @@ impl Files for Bundle {
 
     fn settings_for(&self, path: &str) -> Option<String> {
         self.settings.get(path).cloned()
+    }
+
+    fn swaps(&self) -> Swaps {
+        self.swaps.clone()
     }
 }

@@ -39,7 +39,10 @@ impl Op for Llm {
     fn identity(&self, args: &Map, resources: &Resources) -> Option<String> {
         Some(match args.get("model").and_then(Value::as_str) {
             Some(name) => identity(name, resources),
-            None => resources.names(SECTION.name).map(|name| identity(name, resources)).collect(),
+            None => {
+                let names = resources.names(SECTION.name).chain(resources.swaps.keys().map(String::as_str));
+                names.map(|name| format!("{name:?} {}", identity(name, resources))).collect()
+            }
         })
     }
 

@@ -6,6 +6,7 @@ mod reader;
 mod route;
 mod section;
 mod settings;
+mod swap;
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ pub use section::{SECTION, all_key_variables};
 use serde_json::Value as Json;
 use sprag_core::value::shorten;
 use sprag_core::{Code, Error, Value};
+pub use swap::check_swap;
 
 use crate::auth::Auth;
 use crate::meter::Price;

@@ -1,5 +1,7 @@
 //! The models that a name can reach through `balance` and `fallback`, in the order in which they are tried.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 use sprag_core::resources::Resources;
 use sprag_core::value::shorten;
@@ -22,6 +24,7 @@ impl Route {
     /// `draw` orders the models of each pool by their weights. Without it they are in the order written.
     pub fn find(name: &str, resources: &Resources, draw: Option<Rng>) -> Result<Self, Error> {
         let mut walk = Walk::new(resources, draw);
+        walk.swaps = resources.swaps.iter().map(|(name, other)| (name.as_str(), other.as_str())).collect();
         walk.visit(name)?;
         let entries: Vec<Entry> = walk.entries.into_iter().collect::<Result<_, _>>()?;
         if entries.is_empty() {
@@ -34,11 +37,22 @@ impl Route {
     pub(super) fn check(name: &str, resources: &Resources) -> Result<(), Error> {
         Walk::new(resources, None).visit(name)
     }
+
+    /// Whether `name` is `wanted`, or leads to it with or without the run's swaps.
+    pub(super) fn passes(name: &str, wanted: &str, resources: &Resources) -> bool {
+        let meets = |from: &str| {
+            let mut walk = Walk::new(resources, None);
+            walk.visit(from).is_ok() && walk.seen.contains(&wanted)
+        };
+        name == wanted || meets(name) || resources.swaps.values().any(|other| other != wanted && meets(other))
+    }
 }
 
 struct Walk<'a> {
     resources: &'a Resources,
     draw: Option<Rng>,
+    /// Those that are not in use on the way to the current name.
+    swaps: BTreeMap<&'a str, &'a str>,
     /// The names that lead to the current one, and all that have been met.
     path: Vec<&'a str>,
     seen: Vec<&'a str>,
@@ -47,11 +61,22 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(resources: &'a Resources, draw: Option<Rng>) -> Self {
-        Self { resources, draw, path: Vec::new(), seen: Vec::new(), entries: Vec::new() }
+        Self { resources, draw, swaps: BTreeMap::new(), path: Vec::new(), seen: Vec::new(), entries: Vec::new() }
+    }
+
+    /// Inside its own stand-in a name means itself, so a model can be swapped for a pool that holds it.
+    fn visit(&mut self, name: &'a str) -> Result<(), Error> {
+        let Some(other) = self.swaps.remove(name) else { return self.enter(name) };
+        // A swap may close a circle that the section does not have.
+        let path = std::mem::take(&mut self.path);
+        let entered = self.enter(other);
+        self.path = path;
+        self.swaps.insert(name, other);
+        entered.map_err(|error| Error { message: format!("{}, in place of `{name}`", error.message), ..error })
     }
 
     /// An entry of the section comes before a provider's model of the same name.
-    fn visit(&mut self, name: &'a str) -> Result<(), Error> {
+    fn enter(&mut self, name: &'a str) -> Result<(), Error> {
         if let Some(first) = self.path.iter().position(|earlier| *earlier == name) {
             let message =
                 format!("the model `{name}` leads back to itself: {} → {name}", self.path[first..].join(" → "));
@@ -111,12 +136,17 @@ mod tests {
     use super::*;
 
     fn order(name: &str, draw: Option<Rng>) -> String {
+        swapped(name, draw, &[])
+    }
+
+    fn swapped(name: &str, draw: Option<Rng>, swaps: &[(&str, &str)]) -> String {
         let models = r#"{
             "a": {"api": "openai", "fallback": ["c", "b"]}, "b": {"api": "openai", "fallback": ["c"]},
             "c": {"api": "openai"}, "d": {"api": "openai"}, "e": {"api": "openai"},
             "all": {"balance": {"a": 1, "d": 1}, "fallback": ["vllm/z"]}, "pool": {"balance": {"c": 6, "d": 3, "e": 1}}
         }"#;
         let mut resources = Resources::default();
+        resources.swaps = swaps.iter().map(|(name, other)| (name.to_string(), other.to_string())).collect();
         for (name, entry) in from_json(models).unwrap().as_object().unwrap().iter() {
             resources.insert("models", name, entry.clone());
         }
@@ -127,6 +157,14 @@ mod tests {
     #[test]
     fn a_model_comes_before_its_fallbacks_and_only_once() {
         assert_eq!(order("all", None), "a c b d vllm/z");
+    }
+
+    #[test]
+    fn a_swap_holds_wherever_the_name_stands_and_makes_no_circle() {
+        assert_eq!(swapped("all", None, &[("c", "e")]), "a e b d vllm/z");
+        assert_eq!(swapped("c", None, &[("c", "pool")]), "c d e");
+        assert_eq!(swapped("b", None, &[("c", "b")]), "b");
+        assert_eq!(swapped("pool", None, &[("c", "d"), ("d", "c")]), "d c e");
     }
 
     #[test]

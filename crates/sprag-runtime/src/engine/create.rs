@@ -163,6 +163,7 @@ impl Engine {
         let rows = |creation: &Creation| creation.batch.as_ref().map(|batch| batch.get("rows").cloned());
         let differences = [
             (found.bundle.digest() != wanted.bundle.digest(), "another workflow, or another version of it"),
+            (found.bundle.swaps != wanted.bundle.swaps, "other models"),
             (!is_same(&found.inputs, &wanted.inputs), "other inputs"),
             (rows(&found) != rows(wanted) || found.parent != wanted.parent, "other rows"),
             (found.thread != wanted.thread, "another thread"),

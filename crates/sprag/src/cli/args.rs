@@ -152,7 +152,8 @@ pub struct New {
     /// When events reach the disk [default: the workflow's, or sync]
     #[arg(long, value_name = "MODE", value_parser = durability())]
     pub durability: Option<Durability>,
-    #[arg(long, hide = true)]
+    /// Use the model OTHER wherever the workflow names NAME
+    #[arg(long, value_name = "NAME=OTHER")]
     pub model: Vec<String>,
     #[command(flatten)]
     pub each: Each,
@@ -227,6 +228,9 @@ pub struct Rerun {
     /// Give a step this value without running it
     #[arg(long, value_name = "ADDRESS=JSON")]
     pub set: Vec<String>,
+    /// Use the model OTHER wherever the workflow names NAME. NAME=NAME undoes that of the first run
+    #[arg(long, value_name = "NAME=OTHER")]
+    pub model: Vec<String>,
     #[command(flatten)]
     pub inputs: Inputs,
     /// Name the new run

@@ -1,15 +1,15 @@
 //! `check`, and the same check before a run.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::json;
 use sprag_core::Error;
-use sprag_core::plan::Workflow;
+use sprag_core::plan::{Files, Workflow};
+use sprag_core::resources::Swaps;
 use sprag_core::source::{Diagnostics, Level};
-use sprag_runtime::{load, refusal};
+use sprag_runtime::{Swapped, load, refusal};
 
-use super::{Exit, Session, print, text};
+use super::{Exit, Session, inputs, print, text};
 
 pub fn check(session: &Session, files: &[String]) -> Result<Exit, Error> {
     let (mut located, mut first_refusal) = (Vec::new(), None);
@@ -32,18 +32,21 @@ pub fn check(session: &Session, files: &[String]) -> Result<Exit, Error> {
     Ok(if first_refusal.is_some() { Exit::Refused } else { Exit::Done })
 }
 
-/// The workflow in `file`, which is relative to `folder`. `None` means that it was refused, and that was told.
-pub fn workflow(session: &Session, file: &str, folder: &Path) -> Result<Option<Arc<Workflow>>, Error> {
-    accept(session, file, load(file, folder, &session.registry))
-}
-
-/// As `workflow`, for the result of any check.
-pub fn accept(
+/// The workflow `file` among `files`, with the `--model` flags over `swaps`. `None` means that it was refused, and
+/// that was told.
+pub fn workflow(
     session: &Session,
     file: &str,
-    (workflow, diagnostics): (Option<Workflow>, Diagnostics),
+    files: &(dyn Files + Sync),
+    (mut swaps, flags): (Swaps, &[String]),
 ) -> Result<Option<Arc<Workflow>>, Error> {
-    if workflow.is_none() {
+    let given = inputs::pairs(flags, "--model", "NAME=OTHER")?;
+    swaps.extend(given.iter().map(|(name, other)| (name.to_string(), other.to_string())));
+    swaps.retain(|name, other| name != other);
+    let (workflow, diagnostics) = sprag_runtime::check(file, &Swapped(files, &swaps), &session.registry);
+    if let Some(workflow) = &workflow {
+        given.iter().try_for_each(|(name, _)| sprag_models::check_swap(workflow, name))?;
+    } else {
         render(&diagnostics);
         summarise(file, &diagnostics);
         if session.json {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use sprag_core::journal::Creation;
 use sprag_core::plan::Workflow;
+use sprag_core::resources::Swaps;
 use sprag_core::{Address, Error, Map, Value};
-use sprag_runtime::{Engine, NewRun};
+use sprag_runtime::{Disk, Engine, NewRun};
 
 use super::args::{Drive, LimitFlags, New, Rerun};
 use super::{Exit, Session, check, drive, inputs, invalid, print, rows};
@@ -42,11 +43,9 @@ pub async fn resume(session: &Session, run: &str, limits: &LimitFlags, how: Driv
 
 /// `None` means that the workflow was refused, and that was told.
 fn new_run(session: &Session, flags: New) -> Result<Option<NewRun>, Error> {
-    if !flags.model.is_empty() {
-        return Err(invalid("`--model` is not built yet").hint("change the model in the workflow or in `sprag.yaml`"));
-    }
     let limits = inputs::limits(&flags.limits)?;
-    let Some(workflow) = check::workflow(session, &flags.file, &session.folder)? else { return Ok(None) };
+    let workflow = check::workflow(session, &flags.file, &Disk(&session.folder), (Swaps::new(), &flags.model))?;
+    let Some(workflow) = workflow else { return Ok(None) };
     let given = inputs::read(&flags.inputs, workflow.inputs())?;
     let sources = files_of(&workflow, &session.folder).chain(flags.each.each.clone()).chain(flags.inputs.input);
     let out = flags.each.out.as_deref().map(|out| rows::out(session, out, sources)).transpose()?;
@@ -75,7 +74,7 @@ fn files_of(workflow: &Workflow, folder: &Path) -> impl Iterator<Item = PathBuf>
 pub async fn rerun(session: &Session, flags: Rerun) -> Result<Exit, Error> {
     let (engine, of) = session.find(&flags.run.run).await?;
     let earlier = engine.creation(&of).await?;
-    let Some(workflow) = workflow_again(session, &earlier, flags.workflow.as_deref())? else {
+    let Some(workflow) = workflow_again(session, &earlier, &flags)? else {
         return Ok(Exit::Refused);
     };
     let new = rerun_of(session, &engine, &of, workflow, &flags).await?;
@@ -140,19 +139,20 @@ fn fields_of(object: &Value, is_kept: impl Fn(&str) -> bool) -> Map {
 }
 
 /// A workflow's path is recorded as seen from its run's workspace, so that a later rerun finds it from anywhere.
-fn workflow_again(session: &Session, earlier: &Creation, file: Option<&str>) -> Result<Option<Arc<Workflow>>, Error> {
+fn workflow_again(session: &Session, earlier: &Creation, flags: &Rerun) -> Result<Option<Arc<Workflow>>, Error> {
     let (workspace, entry) = (Path::new(&earlier.workspace), &earlier.bundle.entry);
-    match file {
-        Some(file) if session.folder == workspace => check::workflow(session, file, workspace),
+    let swaps = (earlier.bundle.swaps.clone(), flags.model.as_slice());
+    match &flags.workflow {
+        Some(file) if session.folder == workspace => check::workflow(session, file, &Disk(workspace), swaps),
         Some(file) => {
             let path = session.folder.join(file);
             let absolute = path.to_str().ok_or_else(|| invalid(format!("the path {path:?} is not UTF-8")))?;
-            check::workflow(session, absolute, workspace)
+            check::workflow(session, absolute, &Disk(workspace), swaps)
         }
-        None if workspace.join(entry).is_file() => check::workflow(session, entry, workspace),
+        None if workspace.join(entry).is_file() => check::workflow(session, entry, &Disk(workspace), swaps),
         None => {
             print::note(&format!("`{entry}` is gone, so the rerun uses the copy that the run kept"));
-            check::accept(session, entry, sprag_runtime::check(entry, &earlier.bundle, &session.registry))
+            check::workflow(session, entry, &earlier.bundle, swaps)
         }
     }
 }

@@ -88,7 +88,7 @@ fn a_refused_request_says_why_in_both_forms_and_makes_no_store() {
         ("run flow.yaml --input huge.yaml", "invalid_input", "64 bits"),
         ("run flow.yaml --limit tokns=1", "invalid_request", "`tokens`"),
         ("run flow.yaml --id a/b", "invalid_request", "cannot be the id"),
-        ("run flow.yaml --model a=b", "invalid_request", "not built yet"),
+        ("run flow.yaml --model a=b", "invalid_request", "no step uses a model named `a`"),
         ("run flow.yaml --store postgres://u:hunter2@db/x", "invalid_request", "not built yet"),
         ("run flow.yaml --durability fast", "invalid_request", "async"),
         ("run flow.yaml --out out.csv", "invalid_request", "--each"),

@@ -4,6 +4,7 @@ mod content;
 mod credentials;
 mod providers;
 mod routing;
+mod swaps;
 
 use std::time::Duration;
 
