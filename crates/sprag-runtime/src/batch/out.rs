@@ -33,8 +33,11 @@ impl Format {
     }
 }
 
+/// The way to the task that writes the lines, and that task.
+type Writer = (mpsc::Sender<Line>, JoinHandle<Result<(), Error>>);
+
 pub(super) struct Out {
-    writer: Option<(mpsc::Sender<Line>, JoinHandle<Result<(), Error>>)>,
+    writer: Option<Writer>,
     /// The rows that wait for earlier ones, and the row that is next.
     early: BTreeMap<u64, Line>,
     next: u64,

@@ -26,7 +26,7 @@ pub(super) async fn execute(op: Arc<dyn Op>, job: Arc<Job>, args: Value) -> (Arc
             biased;
             result = &mut running => Some(result),
             () = job.until_stopped() => match job.is_cooperative() {
-                true => tokio::time::timeout(WIND_DOWN, running).await.map_or(None, Some),
+                true => tokio::time::timeout(WIND_DOWN, running).await.ok(),
                 false => Some(Err(Failure::Stopped)),
             },
         }
