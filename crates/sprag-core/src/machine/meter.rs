@@ -169,10 +169,12 @@ impl Machine {
     /// The error of a node whose limit has dropped writes.
     pub(super) fn exhausted_writes(&self, id: Id) -> Option<Error> {
         let meter = self.nodes[id].meter.as_ref().filter(|meter| meter.dropped > 0)?;
-        let limit = meter
-            .limits
-            .writes
-            .map_or("the batch's limit on writes".to_owned(), |most| format!("the limit of {most} writes"));
+        let limit = match meter.limits.writes {
+            Some(most) if meter.spent.writes >= most => format!("the limit of {most} writes"),
+            // It has been raised since, or the batch's was the lower.
+            Some(_) => "a lower limit on writes".to_owned(),
+            None => "the batch's limit on writes".to_owned(),
+        };
         let dropped =
             if meter.dropped == 1 { "1 write was".to_owned() } else { format!("{} writes were", meter.dropped) };
         let error = Error::new(Code::BudgetExhausted, format!("{limit} is spent, and {dropped} not started"));

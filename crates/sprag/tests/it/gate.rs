@@ -229,7 +229,7 @@ fn a_failed_after_hook_changes_nothing_and_a_kill_during_it_repeats_no_write() {
         hooks: {after: [audit]}
         steps: [{id: pay, shell: echo paid | tee -a log}]
         outputs: {pay: "{{ pay.output }}"}"#;
-    project.crash(flow, "audit.held", &["--durability", "exit"]);
+    project.crash(flow, "audit.held", &[]);
     project.release("audit");
     assert_eq!(project.resume()["outputs"], json!({"pay": "paid"}));
     assert_eq!(project.lines("log"), ["paid"]);

@@ -72,6 +72,17 @@ fn each_attempt_is_a_write_and_the_count_outlives_the_process() {
 }
 
 #[test]
+fn raising_the_limit_frees_later_writes_and_does_not_hide_one_that_was_dropped() {
+    let project = Project::new();
+    let flow = "steps: [{id: a, shell: echo a >> log}, {id: go, ask: Go?}, {id: b, shell: echo b >> log}]";
+    project.run(flow, &["--limit", "writes=0"]);
+    project.ok(&["answer", "r", "--value", "yes"]);
+    let error = &project.drive(&["resume", "r", "--limit", "writes=5"])["error"];
+    assert_eq!(error["message"], "a lower limit on writes is spent, and 1 write was not started");
+    assert_eq!(project.lines("log"), ["b"]);
+}
+
+#[test]
 fn the_limit_of_a_step_is_its_own_error_and_every_dropped_write_leaves_a_trace() {
     let project = Project::new();
     let flow = "
