@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::plan::Offer;
 use crate::resources::Resources;
 use crate::source::{Diagnostics, Node};
 use crate::{Map, Type, Value};
@@ -33,6 +34,8 @@ pub enum Reading {
     Url,
     /// A map of names to types, taken as written.
     Fields,
+    /// Taken as written, and checked by the checker's own code.
+    Verbatim,
 }
 
 #[derive(Clone, Debug)]
@@ -90,9 +93,27 @@ pub enum Target {
     Path(&'static str),
 }
 
+/// Who can call an op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reach {
+    /// A step of its kind.
+    Kind,
+    /// A `call`, or an agent that lists it: a user registered it.
+    Call,
+    /// An agent that lists it: it is a built-in tool.
+    Model,
+    /// An agent, of its own accord.
+    Agent,
+    /// A `call` or an agent, as `server.tool`. One op serves all those names.
+    Server,
+}
+
 #[derive(Clone, Debug)]
 pub struct Signature {
     pub name: Arc<str>,
+    pub reach: Reach,
+    /// What a model is told of it.
+    pub description: Arc<str>,
     pub arguments: Arguments,
     pub effect: Effect,
     pub returns: Type,
@@ -108,6 +129,10 @@ pub struct Signature {
     /// After a crash it tells from its checkpoint whether its write happened, so it is started again although it is
     /// `once`. When it cannot tell, it reports that it is uncertain.
     pub verifies_itself: bool,
+    /// Its children are model calls and tool calls, and the checker reads its `tools` and `policy`.
+    pub is_agent: bool,
+    /// It writes only to sprag's own store, so with no rule it is allowed.
+    pub is_harmless: bool,
     /// Checks what the types of single parameters cannot, and works out what depends on the arguments.
     pub refine: Option<fn(&mut Site<'_>)>,
 }
@@ -116,6 +141,8 @@ impl Signature {
     pub fn new(name: &str, arguments: Arguments, effect: Effect, returns: Type) -> Self {
         Self {
             name: name.into(),
+            reach: if matches!(arguments, Arguments::Named(_)) { Reach::Kind } else { Reach::Call },
+            description: "".into(),
             arguments,
             effect,
             returns,
@@ -125,7 +152,31 @@ impl Signature {
             keeps_place: false,
             reads_files: false,
             verifies_itself: false,
+            is_agent: false,
+            is_harmless: false,
             refine: None,
+        }
+    }
+
+    /// A built-in tool. `parameters` is a JSON Schema. Its value has `text` for the model, and may have `attachments`
+    /// (bytes) and `notes`, which later calls of the agent get. A failure may carry the same as its `value`.
+    pub fn tool(name: &str, description: &str, parameters: &str, effect: Effect) -> Self {
+        let schema = crate::value::from_json(parameters).expect("the parameters of a built-in tool are JSON");
+        let takes = Type::declared(&schema).expect("the parameters of a built-in tool are a JSON Schema");
+        let signature = Self::new(name, Arguments::Typed(takes), effect, Type::Object);
+        Self { reach: Reach::Model, description: description.into(), ..signature }
+    }
+
+    /// How a model sees it.
+    pub fn offer(&self) -> Offer {
+        let takes = if let Arguments::Typed(takes) = &self.arguments { takes } else { &Type::Object };
+        Offer {
+            name: self.name.clone(),
+            description: self.description.to_string(),
+            parameters: takes.json_schema(),
+            kind: "call".into(),
+            is_built_in: matches!(self.reach, Reach::Model | Reach::Agent),
+            keeps_place: self.effect != Effect::Read || self.keeps_place,
         }
     }
 
@@ -198,15 +249,29 @@ pub struct Catalog {
     pub kinds: BTreeMap<Arc<str>, Arc<Signature>>,
     /// Those that a user registered.
     pub registered: BTreeMap<Arc<str>, Arc<Signature>>,
+    /// The built-in tools.
+    pub tools: BTreeMap<Arc<str>, Arc<Signature>>,
+    /// Those that agents call of their own accord.
+    pub inner: BTreeMap<Arc<str>, Arc<Signature>>,
+    server: Option<Arc<Signature>>,
     pub sections: Vec<Section>,
 }
 
 impl Catalog {
     pub fn add(&mut self, signature: Arc<Signature>) {
-        let ops = match signature.arguments {
-            Arguments::Named(_) => &mut self.kinds,
-            Arguments::Typed(_) => &mut self.registered,
+        let ops = match signature.reach {
+            Reach::Kind => &mut self.kinds,
+            Reach::Call => &mut self.registered,
+            Reach::Model => &mut self.tools,
+            Reach::Agent => &mut self.inner,
+            Reach::Server => return self.server = Some(signature),
         };
         ops.insert(signature.name.clone(), signature);
+    }
+
+    /// The op that calls the MCP tool `server.tool`.
+    pub(crate) fn remote(&self, name: &str) -> Option<Arc<Signature>> {
+        let server = self.server.as_deref().filter(|_| name.contains('.'))?;
+        Some(Arc::new(Signature { name: name.into(), ..server.clone() }))
     }
 }

@@ -73,6 +73,9 @@ codes! {
     ModelRefused = "model_refused",
     ContextOverflow = "context_overflow",
     RowsFailed = "rows_failed",
+    TurnLimit = "turn_limit",
+    DepthLimit = "depth_limit",
+    OutcomeUnknown = "outcome_unknown",
     // Refused requests.
     InvalidRequest = "invalid_request",
     InvalidWorkflow = "invalid_workflow",
@@ -107,6 +110,8 @@ impl Code {
                 | Self::StreamDiverged
                 | Self::StreamCut
                 | Self::ResponseUnusable
+                | Self::TurnLimit
+                | Self::DepthLimit
                 | Self::ContextOverflow
         )
     }

@@ -1,5 +1,6 @@
 //! What a running op knows of its step, and its line to the run.
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -7,11 +8,18 @@ use std::time::Duration;
 
 use sprag_core::journal::ChildRequest;
 use sprag_core::machine::{Start, idempotency_key};
+use sprag_core::plan::Brief;
 use sprag_core::resources::Resources;
 use sprag_core::{Address, Code, Effect, Error, Usage, Value};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::Failure;
+use crate::notes::Notes;
+use crate::store::{RecordChange, Store};
+
+/// What an agent hands to a child beside its recorded arguments. It must follow from the journal, since the agent makes
+/// it anew when it starts again.
+pub type Parcel = Arc<dyn Any + Send + Sync>;
 
 /// What all the ops of a run share.
 pub(crate) struct Surroundings {
@@ -23,12 +31,14 @@ pub(crate) struct Surroundings {
     pub hidden_variables: Vec<String>,
     pub secrets: Vec<String>,
     pub requests: mpsc::UnboundedSender<(Arc<Job>, Request)>,
+    pub store: Arc<dyn Store>,
 }
 
 /// One start of one op.
 pub(crate) struct Job {
     pub run: Arc<Surroundings>,
     pub start: Start,
+    parcel: Option<Parcel>,
     /// That of a read, which is worked out only if the op asks.
     key: OnceLock<String>,
     stopped: AtomicBool,
@@ -41,7 +51,9 @@ pub(crate) enum Request {
     Item(Value, oneshot::Sender<()>),
     Checkpoint(Value, oneshot::Sender<()>),
     Next(oneshot::Sender<Result<Option<Value>, Error>>),
-    Child(String, ChildRequest, oneshot::Sender<Result<Value, Error>>),
+    Keep(Vec<RecordChange>),
+    Sync(oneshot::Sender<()>),
+    Child(String, ChildRequest, Option<Parcel>, oneshot::Sender<Result<Value, Error>>),
     Throttle(String),
     Release(oneshot::Sender<()>),
     Usage(Usage),
@@ -60,6 +72,27 @@ impl Context {
 
     pub fn address(&self) -> &Address {
         &self.0.start.step
+    }
+
+    /// The name that the op was called by, such as `server.tool`.
+    pub fn name(&self) -> &str {
+        &self.0.start.signature.name
+    }
+
+    /// For an agent, what it may use.
+    pub fn brief(&self) -> Option<&Brief> {
+        self.0.start.brief.as_deref()
+    }
+
+    /// What the agent that asked for this op handed it.
+    pub fn parcel<T: Any>(&self) -> Option<&T> {
+        self.0.parcel.as_ref()?.downcast_ref()
+    }
+
+    /// For a tool, the note `key` of its agent. A write sees the notes of all earlier calls.
+    pub async fn note(&self, key: &str) -> Result<Option<Value>, Error> {
+        let Some(notes) = self.parcel::<Notes>() else { return Ok(None) };
+        notes.clone().get(key).await
     }
 
     /// Counts from 1. Starting again after a crash or a `Failure::Again` is the same attempt.
@@ -166,7 +199,34 @@ impl Context {
     }
 
     async fn child(&self, name: &str, request: ChildRequest) -> Result<Value, Failure> {
-        Ok(self.ask_run(|reply| Request::Child(name.to_owned(), request, reply)).await??)
+        self.request(name.to_owned(), request, None).await
+    }
+
+    /// Asks for any child. It is asked for at once, so children that are awaited together keep their order.
+    pub fn request(
+        &self,
+        name: String,
+        request: ChildRequest,
+        parcel: Option<Parcel>,
+    ) -> impl Future<Output = Result<Value, Failure>> + Send + use<> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(Request::Child(name, request, parcel, reply));
+        async move { Ok(answer.await.map_err(|_| Failure::Stopped)??) }
+    }
+
+    /// Changes records in the commit of the run's next events, whatever its durability.
+    pub fn keep(&self, changes: Vec<RecordChange>) {
+        self.tell(Request::Keep(changes));
+    }
+
+    /// Reads the store, once it has all that the run had recorded and kept when this op started.
+    pub async fn read_store<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Arc<dyn Store>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.ask_run(Request::Sync).await?;
+        let store = self.0.run.store.clone();
+        crate::engine::blocking(move || read(&store)).await.map_err(Failure::Fault)
     }
 
     /// Waits for a rate limit, which `reason` names, before a read has done anything. The wait is recorded, and counts
@@ -221,8 +281,16 @@ pub(crate) fn token(nonce: &str, step: &Address) -> String {
 }
 
 impl Job {
-    pub(crate) fn new(run: Arc<Surroundings>, start: Start) -> Self {
-        Self { run, start, key: OnceLock::new(), stopped: false.into(), stop: Notify::new(), cooperative: false.into() }
+    pub(crate) fn new(run: Arc<Surroundings>, start: Start, parcel: Option<Parcel>) -> Self {
+        Self {
+            run,
+            start,
+            parcel,
+            key: OnceLock::new(),
+            stopped: false.into(),
+            stop: Notify::new(),
+            cooperative: false.into(),
+        }
     }
 
     pub(crate) fn interrupt(&self) {

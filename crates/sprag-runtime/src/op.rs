@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprag_core::catalog::{Arguments, Catalog, Section, Signature};
+use sprag_core::catalog::{Catalog, Reach, Section, Signature};
 use sprag_core::resources::Resources;
 use sprag_core::{Error, Map, Value};
 
@@ -83,14 +83,13 @@ pub trait Op: Send + Sync + 'static {
 #[derive(Clone)]
 pub struct Registry {
     catalog: Catalog,
-    kinds: HashMap<Arc<str>, Arc<dyn Op>>,
-    registered: HashMap<Arc<str>, Arc<dyn Op>>,
+    ops: HashMap<(Reach, Arc<str>), Arc<dyn Op>>,
 }
 
 /// It starts with `now`.
 impl Default for Registry {
     fn default() -> Self {
-        let mut registry = Self { catalog: Catalog::default(), kinds: HashMap::new(), registered: HashMap::new() };
+        let mut registry = Self { catalog: Catalog::default(), ops: HashMap::new() };
         registry.add(crate::clock::Now);
         registry
     }
@@ -99,11 +98,7 @@ impl Default for Registry {
 impl Registry {
     pub fn add(&mut self, op: impl Op) {
         let signature = Arc::new(op.signature());
-        let ops = match signature.arguments {
-            Arguments::Named(_) => &mut self.kinds,
-            Arguments::Typed(_) => &mut self.registered,
-        };
-        ops.insert(signature.name.clone(), Arc::new(op));
+        self.ops.insert(key(&signature), Arc::new(op));
         self.catalog.add(signature);
     }
 
@@ -116,14 +111,17 @@ impl Registry {
     }
 
     pub fn op(&self, signature: &Signature) -> Option<&Arc<dyn Op>> {
-        match signature.arguments {
-            Arguments::Named(_) => self.kinds.get(&signature.name),
-            Arguments::Typed(_) => self.registered.get(&signature.name),
-        }
+        self.ops.get(&key(signature))
     }
 
-    /// The kind of step called `name`.
-    pub fn kind(&self, name: &str) -> Option<&Arc<dyn Op>> {
-        self.kinds.get(name)
+    /// The built-in op that the journal calls `name`.
+    pub fn built_in(&self, name: &str) -> Option<&Arc<dyn Op>> {
+        let keys = [Reach::Kind, Reach::Model, Reach::Agent].map(|reach| (reach, name.into()));
+        let server = name.contains('.').then(|| (Reach::Server, "".into()));
+        keys.into_iter().chain(server).find_map(|key| self.ops.get(&key))
     }
+}
+
+fn key(signature: &Signature) -> (Reach, Arc<str>) {
+    (signature.reach, if signature.reach == Reach::Server { "".into() } else { signature.name.clone() })
 }

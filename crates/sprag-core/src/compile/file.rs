@@ -83,7 +83,7 @@ impl Compiler<'_> {
             inputs: self.unit.inputs.clone(),
             block,
             limits: top.get("limits").map_or(Limits::default(), |limits| self.limits(limits, 0)),
-            policy: top.get("policy").map(|policy| self.policy(policy)),
+            policy: top.get("policy").map(|policy| self.policy(policy, true)),
             before,
             after,
             tools,

@@ -2,6 +2,7 @@
 //!
 //! A part that is wrong is reported and replaced by something harmless, so that the rest is still checked.
 
+mod agent;
 mod block;
 mod blocks;
 mod each;

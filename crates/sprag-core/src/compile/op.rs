@@ -35,7 +35,8 @@ impl Compiler<'_> {
             .iter()
             .flat_map(|(_, need)| if let Need::Secrets(names) = need { &names[..] } else { &[] });
         let secrets = secrets.cloned().collect();
-        let op = OpCall { signature: signature.clone(), args, effect, resources, from: None, secrets };
+        let agent = signature.is_agent.then(|| Arc::new(self.agent(&node)));
+        let op = OpCall { signature: signature.clone(), args, effect, resources, from: None, secrets, agent };
         // A shape that follows from wrong arguments would bring more errors for the one mistake.
         let shape = if is_whole {
             Shape { value: returns, items: yields }
@@ -81,6 +82,7 @@ impl Compiler<'_> {
                 self.check_script(node);
                 return Expr::Literal(node.to_value());
             }
+            Reading::Verbatim => return Expr::Literal(node.to_value()),
             Reading::Fields => {
                 self.declared(node, Type::declared_fields);
                 return Expr::Literal(node.to_value());

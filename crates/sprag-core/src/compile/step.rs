@@ -8,7 +8,7 @@ use super::block::{BLOCK_KEYS, Parts};
 use super::expr::Mode;
 use super::scope::{Frame, either, error_type};
 use super::{Compiler, MAX_NESTING, Shape};
-use crate::plan::{Cache, Handler, Kind, Limit, Limits, Retry, Step, Update};
+use crate::plan::{Cache, Handler, Kind, Limit, Limits, OpCall, Retry, Step, Update};
 use crate::source::{Entry, Node};
 use crate::template::{Expr, Fact, Need};
 use crate::{Code, Effect, Value, suggest};
@@ -21,8 +21,8 @@ const OWN_KINDS: [&str; 14] = [
     "workflow",
 ];
 /// Kinds of the format that this release lacks.
-const PLANNED_KINDS: [&str; 11] =
-    ["agent", "job", "glob", "grep", "split", "embed", "rerank", "upsert", "delete", "search", "fetch_documents"];
+const PLANNED_KINDS: [&str; 10] =
+    ["job", "glob", "grep", "split", "embed", "rerank", "upsert", "delete", "search", "fetch_documents"];
 const EFFECTS: [(&str, Effect); 3] =
     [("read", Effect::Read), ("idempotent", Effect::Idempotent), ("once", Effect::Once)];
 const MAX_ATTEMPTS: u64 = 1_000_000;
@@ -213,10 +213,10 @@ impl Compiler<'_> {
     fn effect(&mut self, node: &Node, step: &mut Step) {
         let Some(effect) = self.diagnostics.choice(node, &EFFECTS) else { return };
         step.keeps_place = effect != Effect::Read;
-        if let Kind::Op(op) = &mut step.kind {
+        if let Kind::Op(op @ OpCall { agent: None, .. }) = &mut step.kind {
             (op.effect, step.effect) = (effect, effect);
         } else if effect < step.effect {
-            let hint = "a block's effect follows from its parts: set `effect` on the steps inside";
+            let hint = "the effect of a block or an agent follows from its parts: set `effect` on those";
             self.diagnostics.error(node.span, "this block holds a write with a stronger effect").hint(hint);
         }
     }

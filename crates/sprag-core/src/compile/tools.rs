@@ -15,18 +15,18 @@ use crate::{Effect, Map, Type, suggest};
 /// The `tools` of one file. Each is checked when it is first called, so that they may call each other.
 #[derive(Default)]
 pub(super) struct Tools {
-    entries: Vec<Entry>,
+    pub entries: Vec<Entry>,
     /// The tools that are hooks, which take what the gate gives them.
     hooks: Vec<Arc<str>>,
     checked: BTreeMap<Arc<str>, Tool>,
-    open: Vec<Arc<str>>,
+    pub open: Vec<Arc<str>>,
 }
 
 #[derive(Clone)]
-struct Tool {
-    step: Arc<Step>,
+pub(super) struct Tool {
+    pub step: Arc<Step>,
     shape: Shape,
-    unpriced: Option<String>,
+    pub unpriced: Option<String>,
 }
 
 impl Compiler<'_> {
@@ -45,7 +45,7 @@ impl Compiler<'_> {
         checked
     }
 
-    fn tool(&mut self, entry: &Entry, named_at: Span) -> Option<Tool> {
+    pub(super) fn tool(&mut self, entry: &Entry, named_at: Span) -> Option<Tool> {
         let (name, node) = (&entry.key, &entry.value);
         if let Some(tool) = self.unit.tools.checked.get(name) {
             return Some(tool.clone());
@@ -56,7 +56,7 @@ impl Compiler<'_> {
         }
         self.check_spelling(name, entry.key_span);
         self.diagnostics.expect(node, "a tool: one step, with a `description` and `args`", node.as_map())?;
-        node.get("description").map(|description| self.diagnostics.string(description));
+        let description = node.get("description").and_then(|text| self.diagnostics.string(text)).unwrap_or("").into();
         let takes = match node.get("args") {
             Some(args) => self.declared(args, Type::declared_fields),
             None if self.unit.tools.hooks.contains(name) => Type::Object,
@@ -74,7 +74,7 @@ impl Compiler<'_> {
         self.unit.needs.truncate(needs);
         (self.unit.frames, self.unit.facts) = outer;
 
-        let call = Some(Call { tool: name.clone(), takes, args: Expr::Literal(Map::new().into()) });
+        let call = Some(Call { tool: name.clone(), description, takes, args: Expr::Literal(Map::new().into()) });
         let step = Arc::new(Step { call, ..if step.call.is_some() { wrapped(step) } else { step } });
         let tool = Tool { step, shape, unpriced: self.unit.unpriced.get(unpriced).cloned() };
         self.unit.tools.checked.insert(name.clone(), tool.clone());
@@ -89,7 +89,11 @@ impl Compiler<'_> {
         let args = node.get("args").unwrap_or(&none);
         let entry = self.unit.tools.entries.iter().find(|entry| &*entry.key == name).cloned();
         // A tool that has the name of an op shadows it, except inside itself.
-        let op = self.catalog.registered.get(name).or(self.catalog.kinds.get(name));
+        if let Some((server, _)) = name.split_once('.').filter(|_| entry.is_none()) {
+            self.check_server(server, named.span).then_some(())?;
+        }
+        let remote = self.catalog.remote(name);
+        let op = self.catalog.registered.get(name).or(self.catalog.kinds.get(name)).or(remote.as_ref());
         let entry = entry.filter(|entry| op.is_none() || self.unit.tools.open.last() != Some(&entry.key));
         if let Some(from) =
             node.entry("from").filter(|_| entry.is_some() || !self.catalog.registered.contains_key(name))
@@ -107,8 +111,8 @@ impl Compiler<'_> {
             return Some((Step { id: id.into(), segment: id.into(), call, ..Step::clone(&tool.step) }, tool.shape));
         }
         let Some(signature) = op else {
-            let hint = match name.contains('.') {
-                true => Some("MCP servers are not supported yet".to_owned()),
+            let hint = match self.catalog.tools.contains_key(name) {
+                true => Some("only an agent can call this built-in tool".to_owned()),
                 false => suggest::hint(name, self.own_tool_names().iter().map(|name| &**name)),
             };
             let hint = hint.unwrap_or_else(|| "declare it under `tools`, or register it from Rust".to_owned());
@@ -126,15 +130,18 @@ impl Compiler<'_> {
         Some((Step::new(id, kind), shape))
     }
 
-    fn own_tool_names(&self) -> Vec<Arc<str>> {
+    pub(super) fn own_tool_names(&self) -> Vec<Arc<str>> {
         self.unit.tools.entries.iter().map(|entry| &entry.key).chain(self.catalog.registered.keys()).cloned().collect()
     }
 
-    /// Call it after the steps, when the tools of sub-workflows are known too.
-    pub(super) fn policy(&mut self, node: &Node) -> Policy {
+    /// Call it after the steps, when the tools of sub-workflows are known too. That of an agent has no say on
+    /// plain steps.
+    pub(super) fn policy(&mut self, node: &Node, covers_steps: bool) -> Policy {
         self.diagnostics.keys(node, &["allow", "ask", "deny", "timeout"]);
         let mut names = self.own_tool_names();
-        names.extend(self.catalog.kinds.keys().chain(&self.found.tool_names).cloned());
+        let implied = self.catalog.inner.iter().filter(|(_, op)| !op.description.is_empty()).map(|(name, _)| name);
+        let kinds = self.catalog.kinds.keys().filter(|_| covers_steps);
+        names.extend(kinds.chain(self.catalog.tools.keys()).chain(implied).chain(&self.found.tool_names).cloned());
         let mut rules = |key| {
             let list = node.get(key).map_or(&[][..], |list| self.diagnostics.list(list, "a list of rules"));
             list.iter().filter_map(|rule| self.rule(rule, &names)).collect()
@@ -147,7 +154,8 @@ impl Compiler<'_> {
     fn rule(&mut self, node: &Node, names: &[Arc<str>]) -> Option<Rule> {
         let text = self.diagnostics.string(node)?;
         let rule = self.diagnostics.report(node.span, Rule::parse(text))?;
-        if !names.iter().any(|name| rule.names(name)) {
+        let is_remote = self.unit.resources.names("mcp").any(|server| rule.may_name_tool_of(server));
+        if !is_remote && !names.iter().any(|name| rule.names(name)) {
             let hint = suggest::hint(rule.name(), names.iter().map(|name| &**name));
             self.diagnostics.error(node.span, format!("no op or tool is called `{}`", rule.name())).maybe_hint(hint);
         }

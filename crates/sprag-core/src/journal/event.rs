@@ -300,6 +300,26 @@ pub enum ChildRequest {
     Sleep {
         millis: u64,
     },
+    /// A call that an agent's model chose.
+    Tool {
+        tool: Arc<str>,
+        args: Value,
+        /// For an MCP tool, what its server says of it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        effect: Option<Effect>,
+    },
+    /// A call that a model chose and that cannot be made.
+    Refused {
+        reason: String,
+    },
+    /// An op that an agent calls of its own accord.
+    Own {
+        op: Arc<str>,
+        args: Value,
+        /// Its items are the agent's.
+        #[serde(default, skip_serializing_if = "is_default")]
+        yields: bool,
+    },
 }
 
 /// How a block's steps came out.

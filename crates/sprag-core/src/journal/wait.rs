@@ -80,6 +80,8 @@ pub enum Decision {
     },
     /// The uncertain write did not happen.
     Absent,
+    /// Nobody settles the uncertain write, and the model that called for it is told so.
+    Unknown,
     /// The time came, the limit was raised or the thread came free.
     Over,
 }

@@ -140,7 +140,7 @@ impl Machine {
         if let Body::StepFailed { error }
         | Body::StepCancelled { error: Some(error) }
         | Body::HandlerStarted { error, .. } = body
-            && matches!(error.code, Code::StreamDiverged | Code::ResponseUnusable)
+            && matches!(error.code, Code::StreamDiverged | Code::ResponseUnusable | Code::OutcomeUnknown)
             && node.step.effect_of_op() == Effect::Once
             && !matches!(node.phase, Phase::Handling)
         {

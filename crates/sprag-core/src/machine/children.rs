@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::apply::Applied;
 use super::node::{Id, Phase, Place};
 use super::tree::End;
-use super::work::Child;
+use super::work::{Child, Role};
 use super::{Command, Machine, Misfit};
-use crate::catalog::{Arguments, Signature};
+use crate::catalog::{Arguments, Reach, Signature};
 use crate::journal::{Body, ChildRequest};
 use crate::plan::{Ask, Call, File, Kind, OpCall, Step};
 use crate::source::{Diagnostics, Node};
@@ -40,7 +40,8 @@ impl Machine {
                 return Err(refuse("it was asked for with other arguments before the op started again"));
             }
             Some(child) => {
-                let ended = child.outcome.clone();
+                let (ended, node) = (child.outcome.clone(), child.node);
+                node.filter(|_| ended.is_none()).into_iter().for_each(|child| self.wake(child));
                 let ended = ended.map(|(outcome, order)| Command::ChildEnded {
                     step: step.clone(),
                     name: name.into(),
@@ -51,11 +52,13 @@ impl Machine {
             }
             None => {
                 let home = self.home_of(id);
-                let child = self.child_step(home, &request)?;
+                let child = self.child_step((id, home), &request)?;
                 self.check_child(id, name, &child).map_err(refuse)?;
                 self.record_child(id, name, request, home);
             }
         }
+        let work = self.nodes[id].work();
+        work.op.awaited += u32::from(work.children.get(name).is_some_and(|child| child.outcome.is_none()));
         self.refresh_op(id);
         Ok(())
     }
@@ -69,6 +72,7 @@ impl Machine {
         };
         let mut asides = node.step.on_error.iter().flat_map(|handler| &handler.block.steps);
         match node.step.effect_of_op() {
+            _ if node.step.agent().is_some() => Ok(()),
             _ if name.len() > 200 || !is_part(name) => {
                 Err("a name is letters, digits, `_` and `-`, and may end in an index such as `[3]`")
             }
@@ -96,7 +100,7 @@ impl Machine {
     }
 
     /// The node of the workflow whose tools a node's children call.
-    fn home_of(&self, id: Id) -> Id {
+    pub(super) fn home_of(&self, id: Id) -> Id {
         let home = self.ancestry(id).find_map(|id| {
             let node = &self.nodes[id];
             let is_in_body = matches!(node.place, Place::Slot(super::node::Part::Body, _));
@@ -112,8 +116,14 @@ impl Machine {
         if let Kind::Workflow { file, .. } = &self.nodes[id].step.kind { Some(file) } else { None }
     }
 
-    fn child_step(&self, home: Id, request: &ChildRequest) -> Result<Step, Error> {
+    fn child_step(&self, (owner, home): (Id, Id), request: &ChildRequest) -> Result<Step, Error> {
         let invalid = |why: String| Error::new(Code::InvalidArguments, why);
+        let (file, catalog) = (self.file_of(home).unwrap_or(&self.given.workflow.file), &self.given.workflow.catalog);
+        let unknown = |tool: &str| Error::new(Code::InvalidChild, format!("unknown tool `{tool}`"));
+        let of_tools = |step: &Arc<Step>, args: &Value| {
+            let call = step.call.clone().map(|call| Call { args: Expr::Literal(args.clone()), ..call });
+            Step { call, ..Step::clone(step) }
+        };
         let kind = match request {
             ChildRequest::Sleep { millis } => Kind::Sleep(Expr::Literal(format!("{millis}ms").into())),
             ChildRequest::Ask { prompt, answer_type } => {
@@ -123,18 +133,35 @@ impl Machine {
             }
             ChildRequest::Call { tool, args } => {
                 check_limits(args).map_err(invalid)?;
-                let (file, catalog) =
-                    (self.file_of(home).unwrap_or(&self.given.workflow.file), &self.given.workflow.catalog);
                 if let Some(step) = file.tools.get(tool) {
-                    let call = step.call.clone().map(|call| Call { args: Expr::Literal(args.clone()), ..call });
-                    return Ok(Step { call, ..Step::clone(step) });
+                    return Ok(of_tools(step, args));
                 }
-                let Some(signature) = catalog.registered.get(tool).or(catalog.kinds.get(tool)) else {
+                let kind = catalog.kinds.get(tool).filter(|kind| !kind.is_agent);
+                let Some(signature) = catalog.registered.get(tool).or(kind).cloned().or(catalog.remote(tool)) else {
                     let known = file.tools.keys().chain(catalog.registered.keys()).chain(catalog.kinds.keys());
-                    let hint = suggest::hint(tool, known.map(|name| &**name));
-                    return Err(Error::new(Code::InvalidChild, format!("unknown tool `{tool}`")).maybe_hint(hint));
+                    let hint = match catalog.kinds.contains_key(tool) {
+                        true => Some("declare the agent as an entry of `tools`, and call that".into()),
+                        false => suggest::hint(tool, known.map(|name| &**name)),
+                    };
+                    return Err(unknown(tool).maybe_hint(hint));
                 };
-                Kind::Op(op_call(signature, args, file).map_err(invalid)?)
+                Kind::Op(op_call(&signature, args, file).map_err(invalid)?)
+            }
+            ChildRequest::Tool { tool, args, effect } => {
+                check_limits(args).map_err(invalid)?;
+                let is_listed = self.nodes[owner].step.agent().is_some_and(|agent| agent.tools.contains(tool));
+                if let Some(step) = file.tools.get(tool).filter(|_| is_listed) {
+                    return Ok(of_tools(step, args));
+                }
+                let listed = catalog.registered.get(tool).or(catalog.tools.get(tool)).filter(|_| is_listed);
+                let signature = listed.or(catalog.inner.get(tool)).cloned().or(catalog.remote(tool));
+                let op = op_call(&signature.ok_or_else(|| unknown(tool))?, args, file).map_err(invalid)?;
+                let hinted = effect.filter(|_| op.signature.reach == Reach::Server);
+                Kind::Op(OpCall { effect: hinted.unwrap_or(op.effect), ..op })
+            }
+            ChildRequest::Refused { reason } => Kind::Fail(Expr::Literal(reason.as_str().into())),
+            ChildRequest::Own { op, args, .. } => {
+                Kind::Op(op_call(catalog.inner.get(op).ok_or_else(|| unknown(op))?, args, file).map_err(invalid)?)
             }
         };
         Ok(Step::new("", kind))
@@ -149,11 +176,19 @@ impl Machine {
     ) -> Applied {
         let (owner, home) = self.find(parent).zip(self.find(home)).ok_or(Misfit("its parent is not running"))?;
         let name = address.as_str().get(parent.as_str().len() + 1..).ok_or(Misfit("it is not below its parent"))?;
-        let step =
-            self.child_step(home, request).map_err(|_| Misfit("its tool is unknown, or takes other arguments"))?;
+        let step = self
+            .child_step((owner, home), request)
+            .map_err(|_| Misfit("its tool is unknown, or takes other arguments"))?;
         let is_bound = step.effect != Effect::Read || matches!(request, ChildRequest::Ask { .. });
         let id = self.plant(owner, Place::Child(name.into()), address.clone(), Arc::new(step));
-        self.nodes[id].work().home = Some(home);
+        let work = self.nodes[id].work();
+        work.home = Some(home);
+        work.role = match request {
+            ChildRequest::Call { .. } | ChildRequest::Ask { .. } | ChildRequest::Sleep { .. } => Role::Plain,
+            ChildRequest::Tool { .. } => Role::Chosen,
+            ChildRequest::Own { yields: true, .. } => Role::Voice,
+            ChildRequest::Own { .. } | ChildRequest::Refused { .. } => Role::Errand,
+        };
         self.count_event(id);
         let work = self.nodes[owner].work();
         work.children.insert(name.into(), Child { request: request.clone(), is_bound, node: Some(id), outcome: None });
@@ -162,7 +197,7 @@ impl Machine {
     }
 
     pub(super) fn end_child(&mut self, id: Id, (owner, name): (Id, Arc<str>), end: End, is_kept: bool) {
-        let address = self.nodes[id].address.clone();
+        let (address, is_call) = (self.nodes[id].address.clone(), self.role(id) == Role::Chosen);
         let outcome = match end {
             End::Done { value, .. } => Ok(value),
             End::Failed(error) => Err(error),
@@ -181,10 +216,14 @@ impl Machine {
         let (step, is_running) = (node.address.clone(), matches!(node.phase, Phase::Running));
         let work = node.work();
         if is_running && work.op.asked_for.contains(&name) {
+            work.op.awaited = work.op.awaited.saturating_sub(1);
             self.live.commands.push(Command::ChildEnded { step, name: name.clone(), outcome: outcome.clone(), order });
         }
         if let Some(child) = work.children.get_mut(&name) {
             (child.node, child.outcome) = (is_kept.then_some(id), Some((outcome, order)));
+        }
+        if is_call {
+            self.calls_beside(owner, &name).into_iter().for_each(|call| self.wake(call));
         }
         self.wake(owner);
     }
@@ -222,6 +261,7 @@ fn op_call(signature: &Arc<Signature>, args: &Value, file: &File) -> Result<OpCa
             resources: file.resources.clone(),
             from: None,
             secrets: Vec::new(),
+            agent: None,
         }),
     }
 }

@@ -37,7 +37,7 @@ impl Machine {
     }
 
     fn begin(&mut self, id: Id, host: &dyn Host) {
-        if self.live.is_pausing {
+        if self.live.is_pausing || self.awaits_parent(id) {
             return;
         }
         let step = self.nodes[id].step.0.clone();
@@ -121,6 +121,7 @@ impl Machine {
         let may_retry = !self.is_cancelled_node(id) && !matches!(node.phase, Phase::Handling) && !node.has_live_parts();
         let applies = |retry: &&Retry| {
             node.tries < retry.attempts
+                && error.code != Code::OutcomeUnknown
                 && retry.on.as_ref().map_or(error.code.is_retried(), |on| on.contains(&error.code))
         };
         match node.step.retry.as_ref().filter(|_| may_retry).filter(applies) {
@@ -148,6 +149,7 @@ impl Machine {
         let is_admitted = node.work.as_ref().is_some_and(|work| work.call_args.is_some());
         let handler = node.step.on_error.as_ref().filter(|handler| {
             !matches!(node.phase, Phase::Handling)
+                && error.code != Code::OutcomeUnknown
                 && (is_admitted || !handler.of_tool)
                 && handler.on.as_ref().is_none_or(|on| on.contains(&error.code))
         });

@@ -14,7 +14,7 @@ use crate::catalog::Arguments;
 use crate::journal::{Body, Fingerprint, Wait};
 use crate::plan::{Limit, OpCall};
 use crate::resources::missing_variable;
-use crate::value::shorten;
+use crate::value::{digest, shorten};
 use crate::{Code, Effect, Error, Map, Type, Value, suggest};
 
 /// What a node at the gate waits for.
@@ -24,6 +24,8 @@ pub(super) enum Hold {
     Unresolved,
     /// A slot under this node's `limits.concurrency`.
     Slot(Id),
+    /// The end of the agent that has its conversation, with that node's serial.
+    Agent(Id, u64),
 }
 
 impl Machine {
@@ -42,7 +44,7 @@ impl Machine {
             let op_args = Env::at(self, id).with_args(&args).eval(&op.args).and_then(|it| validate(op, &it));
             op_args.is_ok_and(|op_args| self.is_reusable(id, &fingerprint(op, op_args, host)))
         });
-        if is_reusable || self.is_approved(id, ruling, &args) {
+        if (is_reusable || self.is_approved(id, ruling, &args)) && !self.awaits_earlier_calls(id) {
             self.record(id, Body::CallAdmitted { tool: call.tool.clone(), args });
         }
         Ok(false)
@@ -59,7 +61,9 @@ impl Machine {
         if self.reuse_earlier(id, fingerprint.clone())
             || self.awaits_replay_review(id, op, &args)
             || !self.is_approved(id, ruling, &args)
+            || self.awaits_earlier_calls(id)
             || self.awaits_cache(id, Some(&fingerprint), host)
+            || (op.agent.is_some() && self.check_depth(id).and_then(|()| self.awaits_thread(id, &args))?)
             || self.is_held(id, op.effect)
         {
             return Ok(());
@@ -97,6 +101,7 @@ impl Machine {
     fn holds(&self, hold: Hold) -> bool {
         match hold {
             Hold::Unresolved => self.counts.unresolved > 0,
+            Hold::Agent(id, serial) => self.nodes.get(id).is_some_and(|it| it.serial == serial && !it.has_ended()),
             Hold::Slot(owner) => self
                 .nodes
                 .get(owner)
@@ -106,12 +111,14 @@ impl Machine {
     }
 
     fn is_held(&mut self, id: Id, effect: Effect) -> bool {
-        let Some(hold) = self.hold_on(id, effect) else { return false };
+        self.hold_on(id, effect).map(|hold| self.hold(id, hold)).is_some()
+    }
+
+    pub(super) fn hold(&mut self, id: Id, hold: Hold) {
         if !std::mem::replace(&mut self.nodes[id].live.is_held, true) {
             self.live.held.entry(hold).or_default().push_back(id);
         }
         self.set_activity(id, Activity::Excused);
-        true
     }
 
     /// The node that has waited longest for a hold that has lifted.
@@ -209,6 +216,7 @@ impl Machine {
 
     fn start_intent(&mut self, id: Id, op: &OpCall, fingerprint: Fingerprint, real_args: Value) {
         let Fingerprint { op: name, args, identity } = fingerprint;
+        let brief = op.agent.as_ref().map(|agent| Box::new(self.brief(id, agent, &args)));
         let (consumed, creation) = (self.outlets(id).is_consumed(), &self.given.creation);
         let node = &mut self.nodes[id];
         let (step, attempt, needs, is_free) =
@@ -244,6 +252,7 @@ impl Machine {
             key,
             memo,
             checkpoint,
+            brief,
             consumed,
             needs: if is_write { self.seq } else { needs },
         })));
@@ -256,6 +265,10 @@ fn invalid_arguments(error: Error) -> Error {
 
 pub(super) fn fingerprint(op: &OpCall, args: Value, host: &dyn Host) -> Fingerprint {
     let identity = args.as_object().and_then(|args| host.identity(&op.signature, args, &op.resources));
+    let identity = match &op.agent {
+        Some(agent) => Some(digest(identity.iter().chain([&agent.definitions]))),
+        None => identity,
+    };
     Fingerprint { op: op.signature.name.clone(), args, identity }
 }
 

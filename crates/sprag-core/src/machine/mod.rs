@@ -7,6 +7,7 @@
 //! A driver replays the journal, calls `start`, and then in a loop calls `advance`, stores `take_events`, carries out
 //! `take_commands`, and feeds back what happens.
 
+mod agents;
 mod apply;
 mod blocks;
 mod children;
@@ -23,6 +24,7 @@ mod rules;
 mod simple;
 mod state;
 mod stream;
+mod threads;
 mod tree;
 mod waits;
 mod work;
@@ -38,7 +40,7 @@ use slab::Slab;
 
 use crate::catalog::Signature;
 use crate::journal::{Body, Creation, Event, History, StopReason};
-use crate::plan::{Limit, Position, Workflow};
+use crate::plan::{Brief, Limit, Position, Workflow};
 use crate::resources::Resources;
 use crate::{Address, Code, Effect, Error, Map, Time, Totals, Usage, Value};
 
@@ -76,6 +78,8 @@ pub enum Command {
     Lookup { step: Address, key: String, max_age: Option<Duration> },
     /// Cache a value, along with the events so far.
     Remember { key: String, value: Value },
+    /// Take a thread for this run, and call `claimed`.
+    Claim { thread: String },
     /// The host lacks something. Pause the run.
     Fault(Error),
 }
@@ -95,6 +99,7 @@ pub struct Start {
     pub key: Option<Arc<str>>,
     pub memo: Option<Value>,
     pub checkpoint: Option<Value>,
+    pub brief: Option<Box<Brief>>,
     /// A step reads its stream.
     pub consumed: bool,
     /// The last event that it depends on. For a write, that is its own intent.
@@ -169,6 +174,7 @@ struct Live {
     alarms: BTreeSet<(Time, Id)>,
     held: BTreeMap<gate::Hold, VecDeque<Id>>,
     stalled: BTreeSet<Id>,
+    claims: BTreeMap<String, threads::Claim>,
     is_pausing: bool,
     events: Vec<Event>,
     commands: Vec<Command>,

@@ -253,6 +253,8 @@ impl Machine {
             () if node.live.activity == Activity::Throttled => Activity::Throttled,
             () if work.op.wants_room => Activity::Excused,
             () if work.op.wants_item => Activity::Idling,
+            // An agent that starts again reads its thread before it asks for its children.
+            () if node.step.agent().is_some() && work.op.awaited == 0 => Activity::Working,
             () if work.live_children > 0 => Activity::None,
             () => Activity::Working,
         };

@@ -6,7 +6,7 @@ use super::node::{Id, Lookup, Part, Phase, Place};
 use super::{Command, Host, Machine};
 use crate::journal::{Body, Fingerprint, Source, Wait};
 use crate::plan::OpCall;
-use crate::template::Names;
+use crate::template::{Names, Need};
 use crate::value::digest;
 use crate::{Address, Code, Effect, Error, Time, Value};
 
@@ -51,6 +51,8 @@ impl Machine {
             && node.work.as_ref().is_none_or(|work| work.args.is_none())
             && !self.is_in_verify(id)
             && !self.is_past_from(id)
+            // An agent's items are recorded at its turns, which are then reused one by one.
+            && (node.step.agent().is_none() || !(self.outlets(id).is_read() || self.forgoes_cache(id)))
     }
 
     /// Whether `rerun --from` names this step or one above it.
@@ -105,7 +107,10 @@ impl Machine {
         if let Some(Fingerprint { op, args, identity }) = op {
             let secrets =
                 self.nodes[id].step.op().into_iter().flat_map(|op| &op.secrets).filter_map(|name| host.secret(name));
-            return Some(digest([op.to_string(), args.to_string()].into_iter().chain(identity.clone()).chain(secrets)));
+            // An agent's tools see the inputs.
+            let inputs = self.nodes[id].step.agent().and_then(|_| Env::at(self, id).get(&Need::Name("inputs".into())));
+            let parts = [op.to_string(), args.to_string()].into_iter().chain(identity.clone()).chain(secrets);
+            return Some(digest(parts.chain(inputs.map(|inputs| inputs.to_string()))));
         }
         let (workflow, env) = (&self.given.workflow, Env::at(self, id).with_secrets(host));
         let call_args = self.nodes[id].work.as_ref().and_then(|work| work.call_args.clone());

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::Machine;
 use super::children::{AFTER, BEFORE};
 use super::node::{Id, Part, Place};
-use crate::catalog::{Arguments, Target};
+use super::work::Role;
+use crate::catalog::{Arguments, Reach, Target};
 use crate::journal::ChildRequest;
-use crate::plan::{File, Kind, OpCall, Step, Subject, Verdict};
+use crate::plan::{File, Kind, OpCall, Policy, Step, Subject, Verdict};
 use crate::value::{from_json, kind_of, preview};
 use crate::{Code, Effect, Error, Type, Value};
 
@@ -28,6 +29,15 @@ pub(super) enum Ruling {
 /// What a call is known by: the tool, or the kind of op.
 pub(super) fn tool_name(step: &Step) -> Arc<str> {
     step.call.as_ref().map_or_else(|| step.kind.name().into(), |call| call.tool.clone())
+}
+
+/// Whether rules know it by a name of its own, and not by its kind.
+fn is_tool(step: &Step) -> bool {
+    step.call.is_some() || step.op().is_some_and(|op| op.signature.reach != Reach::Kind && !op.signature.calls_model)
+}
+
+fn is_hook(name: &str) -> bool {
+    name.starts_with(BEFORE) || name.starts_with(AFTER)
 }
 
 fn text(value: Option<&Value>) -> String {
@@ -74,10 +84,14 @@ impl Machine {
     /// The workflows around a node that have a policy or hooks, from the inside out. Hooks are governed by none.
     fn governors(&self, id: Id) -> Vec<Governor> {
         let (mut governors, mut is_inside_tool) = (Vec::new(), false);
+        let step = &self.nodes[id].step;
+        if self.role(id) == Role::Errand && step.op().is_none_or(|op| !op.signature.calls_model) {
+            return governors;
+        }
         for node in self.ancestry(id).map(|id| &self.nodes[id]) {
             let above = &self.nodes[node.parent];
             let is_body = match &node.place {
-                Place::Child(name) if name.starts_with(BEFORE) || name.starts_with(AFTER) => return Vec::new(),
+                Place::Child(name) if is_hook(name) => return Vec::new(),
                 Place::Slot(Part::Body, _) | Place::Item(_) => true,
                 Place::Slot(Part::Handler, _) => {
                     is_inside_tool |= above.step.on_error.as_ref().is_some_and(|handler| handler.of_tool);
@@ -91,25 +105,21 @@ impl Machine {
                 governors.push(Governor { node: node.parent, file: file.clone(), is_inside_tool });
             }
             is_inside_tool |= is_body && above.step.call.is_some();
+            // Nobody has seen what a model chooses, even if its agent is inside a tool.
+            is_inside_tool &= self.role(id) != Role::Chosen;
         }
         // A tool is the unit that is allowed, so its own steps need no more. Another tool that it calls has its name.
-        let step = &self.nodes[id].step;
-        let is_tool =
-            step.call.is_some() || step.op().is_some_and(|op| matches!(op.signature.arguments, Arguments::Typed(_)));
-        governors.retain(|governor| is_tool || !governor.is_inside_tool);
+        governors.retain(|governor| is_tool(step) || !governor.is_inside_tool);
         governors
     }
 
     /// The strictest verdict of the policies around a call. With no rule, reads are allowed and writes ask.
     pub(super) fn ruling(&self, id: Id, args: &Value) -> Result<Ruling, Error> {
         let step = &self.nodes[id].step;
-        let effect = if step.call.is_some() { step.effect } else { step.effect_of_op() };
-        self.judge(
-            id,
-            &tool_name(step),
-            &|| subject(step, args, &self.given.creation.workspace),
-            effect != Effect::Read,
-        )
+        // An agent writes nothing itself, and each of its calls is judged.
+        let effect = if step.call.is_some() && step.agent().is_none() { step.effect } else { step.effect_of_op() };
+        let asks = effect != Effect::Read && step.op().is_none_or(|op| !op.signature.is_harmless);
+        self.judge(id, &tool_name(step), &|| subject(step, args, &self.given.creation.workspace), asks)
     }
 
     /// A tool that is nothing but a call of a registered op does not hide that op from the rules which name it.
@@ -123,24 +133,48 @@ impl Machine {
         }
     }
 
-    fn judge(&self, id: Id, tool: &str, subject: &dyn Fn() -> Subject, asks_by_default: bool) -> Result<Ruling, Error> {
-        let mut ruling = Ruling::Allow;
-        for Governor { file, is_inside_tool, .. } in self.governors(id) {
-            let Some(policy) = &file.policy else { continue };
-            let by_default = if !asks_by_default || is_inside_tool { Verdict::Allow } else { Verdict::Ask };
-            match policy.judge(tool, &subject()).unwrap_or((by_default, None)) {
-                (Verdict::Deny, rule) => {
+    /// Every rule around a call counts, so an inner policy can only narrow an outer one. `is_write` matters where a
+    /// policy has no rule for the call.
+    fn judge(&self, id: Id, tool: &str, subject: &dyn Fn() -> Subject, is_write: bool) -> Result<Ruling, Error> {
+        let (governors, is_chosen) = (self.governors(id), self.role(id) == Role::Chosen);
+        let is_judged =
+            || is_chosen || (is_tool(&self.nodes[id].step) && self.role(id) == Role::Plain && !self.is_in_hook(id));
+        let agents: Vec<_> = self.agents_around(id).filter(|_| is_judged()).collect();
+        let files = governors.iter().filter_map(|governor| Some((governor, governor.file.policy.as_ref()?)));
+        let allows = |policy: &Policy| matches!(policy.judge(tool, &subject()), Some((Verdict::Allow, _)));
+
+        // A workflow's policy and those of its own agents make one set of rules.
+        let of_files = files.clone().map(|(governor, policy)| {
+            let mut own = agents.iter().filter(|(agent, _)| is_chosen && self.home_of(*agent) == governor.node);
+            (policy, !governor.is_inside_tool && !own.any(|(_, agent)| allows(&agent.policy)))
+        });
+        // A sub-agent that allows nothing by name has what its parent has.
+        let of_agents = agents.iter().enumerate().map(|(at, (node, agent))| {
+            let mut around = files.clone().filter(|(it, _)| self.nodes[it.node].depth < self.nodes[*node].depth);
+            let asks = match at + 1 == agents.len() {
+                true => !around.any(|(_, policy)| allows(policy)),
+                false => !agent.policy.allow.is_empty(),
+            };
+            (&agent.policy, is_chosen && asks)
+        });
+        let policies: Vec<(&Policy, bool)> = of_agents.chain(of_files).collect();
+        let mut asks = false;
+        for (policy, asks_by_default) in &policies {
+            match policy.judge(tool, &subject()) {
+                Some((Verdict::Deny, rule)) => {
                     let rule = rule.map_or(tool, |rule| &rule.text);
                     return Err(Error::new(Code::Denied, format!("the policy denies `{tool}` by its rule `{rule}`")));
                 }
-                (Verdict::Ask, _) => {
-                    let earlier = if let Ruling::Ask(timeout) = ruling { timeout } else { None };
-                    ruling = Ruling::Ask(earlier.into_iter().chain(policy.timeout).min());
-                }
-                (Verdict::Allow, _) => {}
+                Some((verdict, _)) => asks |= verdict == Verdict::Ask,
+                None => asks |= is_write && *asks_by_default,
             }
         }
-        Ok(ruling)
+        let timeout = policies.iter().filter_map(|(policy, _)| policy.timeout).min();
+        Ok(if asks { Ruling::Ask(timeout) } else { Ruling::Allow })
+    }
+
+    fn is_in_hook(&self, id: Id) -> bool {
+        self.ancestry(id).any(|id| matches!(&self.nodes[id].place, Place::Child(name) if is_hook(name)))
     }
 
     /// Each hook with the node of its workflow. Those of outer workflows have the last word.

@@ -11,7 +11,7 @@ use super::Machine;
 use super::cursor::Cursor;
 use super::node::{Id, Part, Phase, Place, Scope, Soft};
 use super::tree::End;
-use super::work::Recorded;
+use super::work::{Recorded, Role};
 use crate::journal::{Body, Wait};
 use crate::plan::Kind;
 use crate::{Code, Error, Value};
@@ -122,6 +122,7 @@ impl Machine {
                 }
                 Place::Item(_) => {}
                 Place::Root => outlets.is_yielded = true,
+                Place::Child(_) if node.work.as_ref().is_some_and(|work| work.role == Role::Voice) => {}
                 Place::Child(_) => break,
             }
         }

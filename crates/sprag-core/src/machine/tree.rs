@@ -10,6 +10,7 @@ use super::node::{
 };
 use super::state::{Cell, Held};
 use super::stream::Log;
+use super::work::Role;
 use crate::journal::Wait;
 use crate::plan::{Block, Step};
 use crate::{Address, Effect, Error, Value};
@@ -203,7 +204,8 @@ impl Machine {
         let node = &self.nodes[id];
         // What may be run again is kept, with the successes inside it.
         let is_kept = match end {
-            End::Failed(_) => true,
+            // The model has been told of it, so a retry of its agent does not run it again.
+            End::Failed(_) => self.role(id) != Role::Chosen,
             End::Cancelled => node.stop.as_ref().is_none_or(|stop| !stop.is_direct),
             End::Done { .. } | End::Skipped | End::Dropped => false,
         };

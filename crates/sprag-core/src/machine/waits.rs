@@ -2,7 +2,7 @@
 
 use super::apply::Applied;
 use super::env::Env;
-use super::node::{Id, Part, Phase, Purpose};
+use super::node::{Id, Part, Phase, Purpose, ROOT};
 use super::{Host, Machine, Misfit};
 use crate::journal::{Body, Decision, Wait};
 use crate::value::{kind_of, preview};
@@ -19,6 +19,7 @@ impl Machine {
         let (decision, by) = match &**wait {
             Wait::Uncertain { reason, .. } => return self.tend_uncertain(id, reason.clone()),
             _ if node.stop.is_some() => return self.end_stopped(id),
+            Wait::Thread { thread, .. } if id != ROOT => return self.tend_thread(id, thread.clone()),
             Wait::Message { channel, count } => return self.take_messages(id, &channel.clone(), *count, host),
             Wait::Question { default: Some(value), .. } if is_due => {
                 (Decision::Answered { value: value.clone() }, "timeout")
@@ -70,8 +71,10 @@ impl Machine {
             // The run's report goes on listing the write.
             _ if self.is_cancelled => self.record(id, Body::StepCancelled { error: None }),
             Some(_) => self.conclude_verify(id, reason),
-            None if node.step.verify.is_some() && !is_verified && !self.live.is_pausing => {
-                self.record(id, Body::VerifyStarted)
+            None if self.live.is_pausing => {}
+            None if node.step.verify.is_some() && !is_verified => self.record(id, Body::VerifyStarted),
+            None if self.agents_around(id).next().is_some_and(|(_, agent)| agent.tells_model) => {
+                self.record(id, Body::WaitDecided { decision: Decision::Unknown, by: "on_uncertain".into() });
             }
             None => {}
         }
@@ -145,6 +148,11 @@ impl Machine {
                 }
                 self.settle_uncertain(id, decision, by == "verify" && reason.code != Code::Interrupted);
                 return Ok(());
+            }
+            (Wait::Uncertain { reason, .. }, _, Decision::Unknown) => {
+                node.stop.take_if(|stop| stop.error.is_some());
+                node.work().is_unsure = false;
+                failing(Code::OutcomeUnknown, format!("it may or may not have taken effect: {}", reason.message))
             }
             (Wait::Timer { .. }, Purpose::Own, Decision::Over) => {
                 self.give_value(id, Value::Null);

@@ -49,7 +49,22 @@ pub(super) struct Work {
     pub live_children: u32,
     /// For a hook, the node of the workflow that declares it.
     pub home: Option<Id>,
+    pub role: Role,
     pub op: Soft<LiveOp>,
+}
+
+/// What a node is to the agent whose child it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Role {
+    /// It is no agent's child, or a hook.
+    #[default]
+    Plain,
+    /// A call that the model chose.
+    Chosen,
+    /// The model's reply, whose items are the agent's.
+    Voice,
+    /// Other work of the agent's.
+    Errand,
 }
 
 /// Made when it is first looked at, which a replay may not do. So none prints like an empty one.
@@ -94,6 +109,8 @@ pub(super) struct LiveOp {
     /// What it has asked the cache for.
     pub looked_for: Option<Fingerprint>,
     pub asked_for: BTreeSet<Arc<str>>,
+    /// How many of those have not ended.
+    pub awaited: u32,
 }
 
 #[derive(Debug)]

@@ -20,12 +20,14 @@ impl Workflow {
         !from.is_within(address) && matches!(positions, (Ok(position), Ok(from)) if position < from)
     }
 
-    /// The children of an op have names of its choosing, so any address below an op has the op's position.
+    /// The children of an op have names of its choosing, so any address below an op has the op's position. Only
+    /// an agent's are known to come in order.
     pub(crate) fn locate(&self, address: &Address) -> Result<Position, Error> {
         let unknown =
             |hint| Error::new(Code::UnknownStep, format!("`{}` has no step `{address}`", self.name)).maybe_hint(hint);
         let (mut step, mut position) = (self.root.clone(), Position::new());
-        for part in address.as_str().split('/') {
+        let mut parts = address.as_str().split('/');
+        while let Some(part) = parts.next() {
             if step.kind.item().is_some() {
                 let mut handlers = step.on_error.iter().flat_map(|handler| &handler.block.steps);
                 if !handlers.any(|handler| part.split('[').next() == Some(&handler.segment)) {
@@ -38,6 +40,10 @@ impl Workflow {
             let (name, index) = part.split_item().map_or((part.as_str(), None), |(name, index)| (name, Some(index)));
             let inner = inner_steps(&step);
             let Some(at) = inner.iter().position(|inner| &*inner.segment == name) else {
+                if step.agent().is_some() {
+                    position.extend([part.as_str()].into_iter().chain(parts).map(place_in_agent));
+                    return Ok(position);
+                }
                 let has_children =
                     step.op().is_some_and(|op| matches!(op.signature.arguments, crate::catalog::Arguments::Typed(_)));
                 let hint = suggest::hint(name, inner.iter().map(|inner| &*inner.segment));
@@ -51,6 +57,14 @@ impl Workflow {
             }
         }
         Ok(position)
+    }
+}
+
+/// Turns are in order, and in each the model comes before its calls.
+fn place_in_agent(part: &str) -> u64 {
+    match Address::from(part).split_item() {
+        Some(("turn" | "call", index)) => index.saturating_add(1),
+        _ => 0,
     }
 }
 

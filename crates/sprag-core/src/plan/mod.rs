@@ -1,5 +1,6 @@
 //! A workflow after the checker: what the scheduler runs.
 
+mod agent;
 mod bundle;
 mod limits;
 mod locate;
@@ -11,6 +12,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use agent::{Agent, MAX_AGENT_DEPTH};
+pub use agent::{Brief, Offer};
 pub use bundle::{Bundle, Files};
 pub use limits::{Limit, Limits};
 pub(crate) use locate::Position;

@@ -70,6 +70,23 @@ impl Rule {
         Ok(Self { text: text.to_owned(), name: name.trim().to_owned(), argument: argument.map(str::to_owned) })
     }
 
+    /// One that speaks of every call of the tools that `pattern` names.
+    pub fn named(pattern: &str) -> Self {
+        Self { text: pattern.to_owned(), name: pattern.to_owned(), argument: None }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.argument.as_deref().is_none_or(|argument| argument == "*")
+    }
+
+    /// Whether it could name a tool of this MCP server.
+    pub fn may_name_tool_of(&self, server: &str) -> bool {
+        match self.name.split_once('.') {
+            Some((head, _)) => matches(head, server),
+            None => self.name.split_once('*').is_some_and(|(head, _)| server.starts_with(head)),
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{File, Limits};
+use super::{Agent, File, Limits};
 use crate::catalog::Signature;
 use crate::resources::Resources;
 use crate::template::{Expr, Need};
@@ -39,8 +39,12 @@ impl Step {
         let mut step = Self {
             id: id.into(),
             segment: id.into(),
-            effect: if let Kind::Op(op) = &kind { op.effect } else { Effect::Read },
+            effect: match &kind {
+                Kind::Op(op) => op.agent.as_ref().map_or(op.effect, |agent| agent.effect),
+                _ => Effect::Read,
+            },
             keeps_place: match &kind {
+                Kind::Op(OpCall { agent: Some(agent), .. }) => agent.keeps_place,
                 Kind::Op(op) => op.effect != Effect::Read || op.signature.keeps_place,
                 Kind::Fail(_) | Kind::Sleep(_) | Kind::Ask(_) | Kind::Emit { .. } => true,
                 _ => false,
@@ -72,6 +76,10 @@ impl Step {
 
     pub fn op(&self) -> Option<&OpCall> {
         if let Kind::Op(op) = &self.kind { Some(op) } else { None }
+    }
+
+    pub fn agent(&self) -> Option<&Arc<Agent>> {
+        self.op()?.agent.as_ref()
     }
 
     /// The effect of its own op, whatever its `on_error` does.
@@ -169,11 +177,13 @@ pub(crate) struct OpCall {
     pub from: Option<Arc<str>>,
     /// The secrets that its arguments read.
     pub secrets: Vec<Arc<str>>,
+    pub agent: Option<Arc<Agent>>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
     pub tool: Arc<str>,
+    pub description: Arc<str>,
     pub takes: Type,
     pub args: Expr,
 }

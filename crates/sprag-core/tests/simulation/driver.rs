@@ -192,6 +192,7 @@ impl Driver {
                 }
                 Command::Lookup { step, key, .. } => self.lookups.push((step, key)),
                 Command::Remember { key, value } => drop(self.world.cache.insert(key, value)),
+                Command::Claim { .. } => panic!("no step has a thread"),
                 Command::Fault(error) => panic!("the scheduler reports a fault: {error}"),
             }
         }

@@ -74,6 +74,7 @@ struct Driver {
 enum Chore {
     LookedUp(Address, Option<Value>),
     Thread(thread::Claim),
+    AgentThread(String, thread::Claim),
 }
 
 enum AfterDisk {
@@ -135,6 +136,7 @@ impl Driver {
                 Command::ChildEnded { step, name, outcome, order } => self.child_ended(step, (name, outcome), order),
                 Command::Lookup { step, key, max_age } => self.look_up(step, &key, max_age),
                 Command::Remember { key, value } => self.remember(&key, value),
+                Command::Claim { thread } => self.claim_for_agent(thread, Duration::ZERO),
                 Command::Fault(error) => self.fail_host(error),
             }
         }
@@ -175,6 +177,7 @@ impl Driver {
             match chore {
                 Ok(Chore::LookedUp(step, found)) => self.machine.looked_up(self.now, &step, found),
                 Ok(Chore::Thread(claim)) => self.take_claim(claim),
+                Ok(Chore::AgentThread(thread, claim)) => self.take_agent_claim(thread, claim),
                 Err(error) => self.fail_host(error),
             }
             is_any = true;

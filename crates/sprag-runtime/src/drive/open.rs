@@ -121,6 +121,7 @@ impl Opened {
             hidden_variables: hidden.collect(),
             secrets: secrets.values(),
             requests: sender,
+            store: owned.engine.store().clone(),
         };
         let (sender, control) = owned.listen(Some(workflow));
         let mut log = owned.log(summary, creation.durability);
@@ -168,7 +169,7 @@ pub(crate) async fn end_leftovers(registry: &Registry, nonce: &str, summary: &Su
 async fn clean_up(registry: &Registry, nonce: &str, all: Vec<(&Address, &str, Option<&Value>)>) -> Vec<Error> {
     let mut work: Vec<crate::BoxFuture<Option<Error>>> = Vec::new();
     for (step, op, trace) in all {
-        let Some(op) = registry.kind(op) else { continue };
+        let Some(op) = registry.built_in(op) else { continue };
         let (cleaning, step) =
             (op.clean_up(Remains { token: token(nonce, step), trace: trace.cloned() }), step.clone());
         work.push(Box::pin(async move { cleaning.await.err().map(|error| error.at(&step)) }));

@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::execute::{WIND_DOWN, execute};
 use super::{AfterDisk, Driver};
 use crate::context::{Job, Request, Surroundings};
-use crate::{BoxFuture, Failure};
+use crate::{BoxFuture, Failure, Parcel};
 
 type Ended = (Arc<Job>, Option<Result<Value, Failure>>);
 type ChildOutcome = (Arc<str>, Result<Value, Error>);
@@ -28,6 +28,8 @@ pub(super) struct Ops {
     requests: mpsc::UnboundedReceiver<(Arc<Job>, Request)>,
     /// The ops that have children's outcomes to be given.
     with_outcomes: BTreeSet<Address>,
+    /// For each child that has not ended, what its agent handed it.
+    parcels: HashMap<Address, Parcel>,
 }
 
 /// An op from its intent to its outcome. Dropping a reply tells the op that it is being stopped.
@@ -50,8 +52,8 @@ impl Ops {
         secrets: Secrets,
         requests: mpsc::UnboundedReceiver<(Arc<Job>, Request)>,
     ) -> Self {
-        let (started, running, with_outcomes) = Default::default();
-        Self { surroundings: Arc::new(surroundings), secrets, started, running, requests, with_outcomes }
+        let (started, running, with_outcomes, parcels) = Default::default();
+        Self { surroundings: Arc::new(surroundings), secrets, started, running, requests, with_outcomes, parcels }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -77,7 +79,8 @@ impl Driver {
     pub(super) fn start_op(&mut self, mut start: Start) {
         let (args, needs) = (std::mem::take(&mut start.args), start.needs);
         let waits = start.effect != Effect::Read || self.log.durability == Durability::Sync;
-        let job = Arc::new(Job::new(self.ops.surroundings.clone(), start));
+        let parcel = self.ops.parcels.get(&start.step).cloned();
+        let job = Arc::new(Job::new(self.ops.surroundings.clone(), start, parcel));
         let (emitters, readers, children, outcomes) = Default::default();
         let [is_launched, is_stopping, is_throttled, is_put_aside] = [false; 4];
         let started = Started {
@@ -138,6 +141,9 @@ impl Driver {
 
     fn end_op(&mut self, step: &Address, outcome: Outcome) {
         let Some(started) = self.ops.started.remove(step) else { return };
+        if started.job.start.brief.is_some() {
+            self.ops.parcels.retain(|child, _| child == step || !child.is_within(step));
+        }
         self.machine.op_ended(self.now, step, outcome, &self.host);
         if started.job.start.effect != Effect::Read || self.log.durability == Durability::Sync {
             self.log.hurry();
@@ -220,7 +226,15 @@ impl Driver {
                 let seq = self.machine.checkpoint(now, step, self.ops.secrets.scrub(state));
                 self.once_on_disk(if is_write { seq } else { 0 }, AfterDisk::Reply(Box::new(|| reply(to, ()))));
             }
+            Request::Keep(changes) => {
+                changes.into_iter().for_each(|change| self.log.change(change));
+                self.log.soon(now);
+            }
             _ if job.is_stopped() => {}
+            Request::Sync(to) => {
+                self.take_events();
+                self.once_on_disk(self.log.summary.seq, AfterDisk::Reply(Box::new(|| reply(to, ()))));
+            }
             Request::Item(item, to) => match self.machine.offer_item(now, step, self.ops.secrets.scrub(item)) {
                 true => reply(to, ()),
                 false => started.emitters.push(to),
@@ -242,8 +256,11 @@ impl Driver {
                 started.readers.push_back(to);
                 self.serve_readers(step);
             }
-            Request::Child(name, request, to) => match self.machine.request_child(now, step, &name, request) {
-                Ok(()) => drop(started.children.insert(name.into(), to)),
+            Request::Child(name, request, parcel, to) => match self.machine.request_child(now, step, &name, request) {
+                Ok(()) => {
+                    self.ops.parcels.extend(parcel.map(|parcel| (step.child(&name), parcel)));
+                    started.children.insert(name.into(), to);
+                }
                 Err(error) => reply(to, Err(error)),
             },
         }
@@ -278,6 +295,9 @@ impl Driver {
     }
 
     pub(super) fn child_ended(&mut self, step: Address, outcome: ChildOutcome, order: u64) {
+        if !self.ops.parcels.is_empty() {
+            self.ops.parcels.remove(&step.child(&outcome.0));
+        }
         if let Some(started) = self.ops.started.get_mut(&step) {
             started.outcomes.insert(order, outcome);
             self.ops.with_outcomes.insert(step);

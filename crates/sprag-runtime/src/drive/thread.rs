@@ -1,9 +1,10 @@
-//! `--thread`: a record that holds the kept state, and names the one run that may use it until that run is final.
+//! A thread: a record that holds the kept state, and names the one run that may use it until that run is final.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sprag_core::journal::{Body, Wait};
+use sprag_core::plan::Durability;
 use sprag_core::{Address, Error, Map};
 
 use super::{Chore, Driver};
@@ -75,12 +76,32 @@ impl Driver {
         if !self.machine.is_final() && self.log.summary.waits.get(&root).is_none_or(|(_, open)| *open != wait) {
             self.machine.record_outside(self.now, &root, Body::WaitOpened(Box::new(wait)));
         }
-        if (is_live && self.options.wait_for_timers) || self.log.durability == sprag_core::plan::Durability::None {
+        if self.waits_out(is_live) {
             let (engine, run) = (self.owned.engine.clone(), self.owned.run.clone());
             self.chores.push(Box::pin(async move {
                 tokio::time::sleep(POLL).await;
                 self::claim(&engine, &name, &run).await.map(Chore::Thread)
             }));
+        }
+    }
+
+    fn waits_out(&self, is_holder_live: bool) -> bool {
+        (is_holder_live && self.options.wait_for_timers) || self.log.durability == Durability::None
+    }
+
+    pub(super) fn claim_for_agent(&mut self, name: String, after: Duration) {
+        let (engine, run) = (self.owned.engine.clone(), self.owned.run.clone());
+        self.chores.push(Box::pin(async move {
+            tokio::time::sleep(after).await;
+            claim(&engine, &name, &run).await.map(|claim| Chore::AgentThread(name, claim))
+        }));
+    }
+
+    pub(super) fn take_agent_claim(&mut self, name: String, claim: Claim) {
+        let (by, is_live) =
+            if let Claim::Held { by, is_live } = &claim { (Some(&**by), *is_live) } else { (None, false) };
+        if self.machine.claimed(self.now, &name, by) && self.waits_out(is_live) {
+            self.claim_for_agent(name, POLL);
         }
     }
 

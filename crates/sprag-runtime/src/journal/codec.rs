@@ -51,12 +51,12 @@ pub(crate) fn progress(summary: &Summary) -> Result<Progress, Error> {
     Ok(Progress { status: summary.status.as_str().into(), updated_at: summary.time, summary: sums })
 }
 
-pub(crate) fn to_record(value: &impl Serialize) -> Result<Vec<u8>, Error> {
+pub fn to_record(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     serde_json::to_vec(value).map_err(unwritable)
 }
 
 /// `what` names it in the error. Whatever was stored had its depth checked, so there is no further limit on that.
-pub(crate) fn from_record<T: DeserializeOwned>(json: &[u8], what: impl FnOnce() -> String) -> Result<T, Error> {
+pub fn from_record<T: DeserializeOwned>(json: &[u8], what: impl FnOnce() -> String) -> Result<T, Error> {
     let mut reader = serde_json::Deserializer::from_slice(json);
     reader.disable_recursion_limit();
     T::deserialize(&mut reader).map_err(|error| match error.to_string() {
@@ -86,7 +86,7 @@ pub struct Events {
 }
 
 impl Events {
-    pub(crate) fn new(store: Arc<dyn Store>, run: &str, after: u64) -> Self {
+    pub fn new(store: Arc<dyn Store>, run: &str, after: u64) -> Self {
         Self { store, run: run.to_owned(), after, chunks: Vec::new().into_iter(), data: Vec::new(), at: 0 }
     }
 

@@ -217,7 +217,8 @@ impl Log {
         let Some((commit, last)) = &mut self.under_way else { return Poll::Pending };
         match ready!(Pin::new(commit).poll(cx)) {
             // Events that were not kept follow at no cost.
-            Ok(Commit::Done) => self.on_disk = if self.waiting.size == 0 { self.summary.seq } else { *last },
+            Ok(Commit::Done) if self.waiting.size == 0 && self.records.is_empty() => self.on_disk = self.summary.seq,
+            Ok(Commit::Done) => self.on_disk = *last,
             Ok(Commit::Refused(conflict)) => self.broken = Some((self.refusal(&conflict), None)),
             Ok(Commit::Failed(error, append)) => self.broken = Some((error, Some(append))),
             Err(_) => self.broken = Some((gone(), None)),

@@ -8,8 +8,8 @@ mod turn;
 mod watch;
 mod writer;
 
-pub use codec::Events;
-pub(crate) use codec::{Encoded, Standing, Sums, from_record, progress, to_record};
+pub(crate) use codec::{Encoded, Standing, Sums, progress};
+pub use codec::{Events, from_record, to_record};
 pub(crate) use feed::Feed;
 pub(crate) use log::Log;
 pub(crate) use turn::Turn;
