@@ -84,8 +84,11 @@ pub fn element<'a>(rest: &mut &'a str) -> Result<Element<'a>, String> {
 fn nested<'a>(rest: &mut &'a str, depth: usize) -> Result<Element<'a>, String> {
     let Some(Token::Open { name, is_empty, has_attributes }) = next(rest) else { return Err(CUT.into()) };
     let mut element = Element { name, has_attributes, ..Element::default() };
+    if is_empty {
+        return Ok(element);
+    }
     let mut pieces = Vec::new();
-    while !is_empty {
+    loop {
         let mut after = *rest;
         match next(&mut after) {
             Some(Token::Open { .. }) if depth == MAX_NESTING => {

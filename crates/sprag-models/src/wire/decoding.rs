@@ -47,7 +47,7 @@ impl<R: Reader> Decoding<R> {
 
     fn data(&mut self, event: &str, data: &[u8]) -> Result<(), WireError> {
         let unreadable = || {
-            let data = String::from_utf8_lossy(data);
+            let data = failure::quoted(data);
             WireError::unreadable(format!("the reply holds something that is no JSON: {data}"))
         };
         let json: Json = serde_json::from_slice(data).map_err(|error| {

@@ -83,7 +83,7 @@ pub fn read(status: Option<u16>, kind: Option<&str>, body: &[u8]) -> WireError {
     let places = ["/error", "/choices/0/error", "/response/error", "/0/error"];
     let error = places.into_iter().filter_map(|place| json.pointer(place)).find(|error| !error.is_null());
     let error = error.unwrap_or(&json);
-    let raw = String::from_utf8_lossy(body);
+    let raw = quoted(body);
     let said = [&error["message"], &error["Message"], error, &error["detail"]].into_iter().find_map(Json::as_str);
     let kind = kind.and_then(|kind| kind.split(':').next());
     // OpenRouter puts the words of the provider behind it in `raw`.
@@ -103,6 +103,13 @@ pub fn read(status: Option<u16>, kind: Option<&str>, body: &[u8]) -> WireError {
         failure.hint = hint(status, &evidence).unwrap_or(failure.hint);
     }
     WireError { retry_after: details(error).find_map(retry_delay), ..failure }
+}
+
+/// Bytes from a server, for an error. Those that are not UTF-8 are escaped.
+pub fn quoted(bytes: &[u8]) -> String {
+    bytes
+        .utf8_chunks()
+        .fold(String::new(), |text, chunk| text + chunk.valid() + &chunk.invalid().escape_ascii().to_string())
 }
 
 /// An error that is a frame of the reply.

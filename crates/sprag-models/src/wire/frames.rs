@@ -91,7 +91,7 @@ impl Frames {
             (b"" | b"id" | b"retry", _) => {}
             // A browser would skip such a line, but servers report errors this way, and it could hold lost text.
             _ => {
-                let line = String::from_utf8_lossy(&self.line);
+                let line = failure::quoted(&self.line);
                 return Err(WireError::unreadable(format!("the reply holds a line that is no event: {line}")));
             }
         }

@@ -1,7 +1,7 @@
 //! Puts a conversation into the shape that providers insist on.
 //!
-//! Calls get ids that are valid and unique, each result follows its call, and reasoning from elsewhere is left out. What
-//! a turn becomes depends only on what came before it, so a growing conversation keeps its cached prefix.
+//! Calls get ids that are valid and unique, each result follows its call, and reasoning from elsewhere is left out.
+//! What a turn becomes depends only on what came before it, so a growing conversation keeps its cached prefix.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;

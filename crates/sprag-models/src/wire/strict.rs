@@ -23,7 +23,7 @@ const MAX_TEXT: usize = 120_000;
 /// An enum with more choices than the first number may have no more text than the second.
 const LONG_ENUM: (usize, usize) = (250, 15_000);
 
-/// Where providers differ. The limits above are OpenAI's, and serve as a bound for Anthropic's, which are not published.
+/// Where providers differ. The limits above are OpenAI's, and stand in for Anthropic's, which are not published.
 pub struct Rules {
     optional: usize,
     unions: usize,
