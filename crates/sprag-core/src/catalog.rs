@@ -200,6 +200,7 @@ impl Signature {
             key_variables: Vec::new(),
             unpriced: None,
             computes_paths: false,
+            is_gathered: false,
         };
         self.refine.iter().for_each(|refine| refine(&mut site));
         site
@@ -223,6 +224,8 @@ pub struct Site<'a> {
     pub unpriced: Option<String>,
     /// Templates may name files that decide its result, so a block around it cannot tell when its cache is stale.
     pub computes_paths: bool,
+    /// Its calls are gathered into a provider's batches, so many should be under way at once.
+    pub is_gathered: bool,
 }
 
 impl Site<'_> {

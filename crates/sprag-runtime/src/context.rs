@@ -14,6 +14,7 @@ use sprag_core::{Address, Code, Effect, Error, Usage, Value};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::Failure;
+use crate::batch::Slot;
 use crate::notes::Notes;
 use crate::store::{RecordChange, Store};
 
@@ -30,6 +31,7 @@ pub(crate) struct Surroundings {
     pub workspace: PathBuf,
     pub hidden_variables: Vec<String>,
     pub secrets: Vec<String>,
+    pub slot: Slot,
     pub requests: mpsc::UnboundedSender<(Arc<Job>, Request)>,
     pub store: Arc<dyn Store>,
 }
@@ -56,6 +58,7 @@ pub(crate) enum Request {
     Child(String, ChildRequest, Option<Parcel>, oneshot::Sender<Result<Value, Error>>),
     Throttle(String),
     Release(oneshot::Sender<()>),
+    Commit(Value, Usage, oneshot::Sender<()>),
     Usage(Usage),
     Trace(Value),
     Leave(Value),
@@ -144,7 +147,7 @@ impl Context {
         self.0.start.consumed
     }
 
-    /// What the last `Failure::Again` of this attempt carried.
+    /// What the last `Failure::Again`, `Failure::Pending` or `commit` of this attempt carried.
     pub fn memo(&self) -> Option<&Value> {
         self.0.start.memo.as_ref()
     }
@@ -238,6 +241,18 @@ impl Context {
             () = self.0.until_stopped() => return Err(Failure::NotStarted),
         };
         self.ask_run(Request::Release).await.map(|()| granted).map_err(|_| Failure::NotStarted)
+    }
+
+    /// Comes before a read hands work to a provider that must not get it twice. It charges `deposit` against the
+    /// limits, and returns when `memo` is on disk. Until the next `Failure::Again`, no limit on models then holds the
+    /// op back. If the run pauses or its budget has ended, this fails and the op starts again later.
+    pub async fn commit(&self, memo: Value, deposit: Usage) -> Result<(), Failure> {
+        self.ask_run(|reply| Request::Commit(memo, deposit, reply)).await.map_err(|_| Failure::NotStarted)
+    }
+
+    /// While the result is held, a row leaves its slot in its batch to another, so that their calls can be gathered.
+    pub fn step_aside(&self) -> impl Send + use<> {
+        self.0.run.slot.step_aside()
     }
 
     /// Records what a request to a model consumed, whatever becomes of the step.

@@ -29,6 +29,9 @@ pub enum Failure {
     /// It wants to start again after a wait, within the same attempt, with `memo` as its `Context::memo`. The wait is
     /// recorded with its reason, outlives the process, and is followed by the gate like any start.
     Again { after: Duration, reason: Error, memo: Value },
+    /// Its work is at a provider, and it wants to ask again after a wait. As `Again`, but the run parks however short
+    /// the wait is, a resume ends it, and it counts against a `timeout`.
+    Pending { after: Duration, reason: Error, memo: Value },
 }
 
 impl From<Error> for Failure {

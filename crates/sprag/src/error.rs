@@ -116,7 +116,10 @@ impl Error {
         match failure {
             Failure::Stopped | Failure::NotStarted => Self::stopped(),
             Failure::Uncertain(error) => Self::wrap(error).marked(Mark::Uncertain),
-            Failure::Failed(error) | Failure::Fault(error) | Failure::Again { reason: error, .. } => Self::wrap(error),
+            Failure::Failed(error)
+            | Failure::Fault(error)
+            | Failure::Again { reason: error, .. }
+            | Failure::Pending { reason: error, .. } => Self::wrap(error),
         }
     }
 }

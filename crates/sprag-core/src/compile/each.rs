@@ -13,6 +13,9 @@ use crate::template::Expr;
 
 pub(crate) const MAX_CONCURRENCY: u64 = 1_000_000;
 pub(crate) const MAX_PASSES: u64 = 1_000_000_000;
+const CONCURRENCY: u64 = 8;
+/// For a body whose only work is at a provider's batch API.
+const GATHERED_CONCURRENCY: u64 = 10_000;
 const MAX_BUFFER: u64 = 10_000_000;
 const OVERLAPS: [(&str, Overlap); 3] =
     [("queue", Overlap::Queue), ("replace", Overlap::Replace), ("drop_oldest", Overlap::DropOldest)];
@@ -41,10 +44,11 @@ impl Compiler<'_> {
         let mut frame = Frame::with([("item", element.clone()), ("index", Type::Integer)]);
         (frame.repeats, frame.is_for_each) = (true, true);
         name.iter().for_each(|name| frame.give(name, element.clone()));
+        let before = self.work_so_far();
         let ((block, body), Frame { uses, .. }) = self.within(frame, |compiler| compiler.block(parts));
 
         let item = Step::new("", Kind::Do(block));
-        let concurrency = self.concurrency(node, &item, &uses);
+        let concurrency = self.concurrency(node, &item, &uses, before);
         let collect =
             node.get("collect").and_then(|it| self.diagnostics.choice(it, &COLLECTS)).unwrap_or(Collect::Values);
         let (buffer, overlap) = self.flow(node, collect);
@@ -89,14 +93,30 @@ impl Compiler<'_> {
         }
     }
 
-    fn concurrency(&mut self, node: &Node, item: &Step, uses: &Uses) -> Expr {
+    /// How many ops so far go into a provider's batches, and how many other ops, tools and workflows are used.
+    fn work_so_far(&self) -> (usize, usize) {
+        (self.found.gathered, self.found.ops.len() - self.found.gathered + self.unit.outside_references)
+    }
+
+    fn concurrency(&mut self, node: &Node, item: &Step, uses: &Uses, before: (usize, usize)) -> Expr {
         let Some(given) = node.get("concurrency") else {
+            let at = node.entry("in").or(node.entry("from")).map_or(node.span, |entry| entry.key_span);
+            let (gathered, others) = self.work_so_far();
+            let is_in_order = item.keeps_place || !uses.state_updated.is_empty();
+            if gathered > before.0 {
+                // Items that may turn out to be unwanted are not sent ahead by the thousand.
+                if others == before.1 && !is_in_order && node.get("until").or(node.get("overlap")).is_none() {
+                    return Expr::Literal(GATHERED_CONCURRENCY.into());
+                }
+                let message = "a provider's batch gets only the calls of the items that run at once";
+                let hint = "raise `concurrency`, or give the step with `batch` a `for_each` of its own";
+                self.diagnostics.note(at, message).hint(hint);
+            }
             let why = match item.keeps_place {
                 true => "a step inside keeps its place",
-                false if !uses.state_updated.is_empty() => "a step inside updates state",
-                false => return Expr::Literal(8.into()),
+                false if is_in_order => "a step inside updates state",
+                false => return Expr::Literal(CONCURRENCY.into()),
             };
-            let at = node.entry("in").or(node.entry("from")).map_or(node.span, |entry| entry.key_span);
             let message = format!("these items run one at a time, since {why}");
             self.diagnostics
                 .note(at, message)

@@ -111,6 +111,8 @@ struct Found {
     has_computed_channel: bool,
     /// How many ops may read files that templates name.
     computed_paths: usize,
+    /// How many ops go into a provider's batches.
+    gathered: usize,
 }
 
 /// Each file is checked once, however often it is named. `None` is a file whose error is reported already.

@@ -23,11 +23,12 @@ impl Compiler<'_> {
             Arguments::Typed(takes) => (node.clone(), self.expr_of(node, takes, Mode::PLAIN).0, Map::new()),
         };
         let is_whole = errors == self.diagnostics.errors();
-        let Site { effect, returns, yields, key_variables, unpriced, computes_paths, .. } =
+        let Site { effect, returns, yields, key_variables, unpriced, computes_paths, is_gathered, .. } =
             signature.refined(&node, &known, &self.unit.resources, &mut self.diagnostics);
         self.found.key_variables.extend(key_variables);
         self.unit.unpriced.extend(unpriced);
         self.found.computed_paths += usize::from(computes_paths);
+        self.found.gathered += usize::from(is_gathered);
 
         let resources = self.unit.resources.clone();
         self.found.ops.push(OpUse { signature: signature.clone(), known, resources: resources.clone() });

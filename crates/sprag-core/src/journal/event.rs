@@ -142,6 +142,16 @@ pub enum Body {
     },
     /// That wait is over, and the op goes on.
     OpReleased,
+    /// The op hands work to a provider. With `memo`, a later start of the same attempt finds it again.
+    OpCommitted {
+        memo: Value,
+    },
+    /// That work is not done. The op starts again at `until`, or when the run is next resumed.
+    OpPending {
+        until: Time,
+        reason: String,
+        memo: Value,
+    },
     /// The op starts again at `until`, within the same attempt.
     OpDeferred {
         until: Time,

@@ -109,6 +109,9 @@ impl Summary {
             Body::OpDeferred { until, reason: why, .. } | Body::RetryScheduled { until, error: why } => {
                 self.open(event, timer(until, why));
             }
+            Body::OpPending { until, reason, .. } => {
+                self.open(event, Wait::Timer { until: *until, duration: None, reason: Some(reason.clone()) });
+            }
             // A cancelled run goes on listing a write that nobody has settled.
             Body::StepCancelled { .. } if matches!(self.waits.get(step), Some((_, Wait::Uncertain { .. }))) => {}
             Body::StepCompleted { value, .. } => {

@@ -80,9 +80,18 @@ impl Machine {
             Body::Emit { .. } => self.give_value(id, Value::Null),
             Body::OpThrottled { .. } => self.set_activity(id, Activity::Throttled),
             Body::OpReleased => self.set_activity(id, Activity::Working),
-            Body::OpDeferred { until, memo, .. } => {
+            Body::OpCommitted { memo } => {
+                let work = self.nodes[id].work();
+                (work.memo, work.is_committed) = (Some(memo.clone()), true);
+            }
+            Body::OpPending { until, memo, .. } => {
                 let work = self.nodes[id].work();
                 (work.memo, work.is_unsure) = (Some(memo.clone()), false);
+                self.set_timer(id, *until, Purpose::Poll);
+            }
+            Body::OpDeferred { until, memo, .. } => {
+                let work = self.nodes[id].work();
+                (work.memo, work.is_unsure, work.is_committed) = (Some(memo.clone()), false, false);
                 self.set_timer(id, *until, Purpose::Again { is_brief: until.0 - time.0 <= BRIEF });
             }
             Body::OpInterrupted { started } => self.interrupt_op(id, *started),
@@ -187,8 +196,10 @@ impl Machine {
             // Whatever kept `verify` from an answer may be mended by now.
             let node = &mut self.nodes[id];
             node.work.iter_mut().for_each(|work| work.is_verified = false);
-            if matches!(node.phase, Phase::Running) {
-                self.set_phase(id, Phase::Cut);
+            match node.phase {
+                Phase::Running => self.set_phase(id, Phase::Cut),
+                Phase::Waiting(_, Purpose::Poll) => self.set_timer(id, Time::default(), Purpose::Poll),
+                _ => {}
             }
         }
     }

@@ -145,7 +145,7 @@ impl Machine {
     }
 
     fn is_within_budget(&mut self, id: Id, op: &OpCall, args: &Value, host: &dyn Host) -> Result<bool, Error> {
-        if op.signature.calls_model {
+        if op.signature.calls_model && !self.nodes[id].work().is_committed {
             for (owner, meter) in self.meters(id).filter(|(owner, _)| *owner != ROOT) {
                 if let Some(limit) = meter.spent.blocks_models(&meter.limits) {
                     let (owner, most) =

@@ -266,6 +266,7 @@ impl Machine {
     pub fn next_timer(&self) -> Option<Time> {
         let counts = |(time, id): &&(Time, Id)| match &self.nodes[*id].phase {
             Phase::Waiting(_, Purpose::Again { is_brief }) => *is_brief,
+            Phase::Waiting(_, Purpose::Poll) => false,
             Phase::Waiting(wait, _) if matches!(wait.kind(), "question" | "approval") => {
                 time.since(self.live.now) < Duration::from_secs(1)
             }

@@ -122,6 +122,11 @@ pub enum Outcome {
         reason: Error,
         memo: Value,
     },
+    Pending {
+        after: Duration,
+        reason: String,
+        memo: Value,
+    },
 }
 
 /// What an op that reads a stream gets next.

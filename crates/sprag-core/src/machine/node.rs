@@ -135,6 +135,8 @@ pub(super) enum Purpose {
     Again {
         is_brief: bool,
     },
+    /// The op asks again how its work at a provider stands. The run parks, and a resume ends the wait.
+    Poll,
 }
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use super::work::chained;
 use super::{Command, Host, Machine, Next, Outcome};
 use crate::journal::{Body, StopReason};
 use crate::value::{check_limits, digest};
-use crate::{Address, Code, Effect, Error, Time, Value};
+use crate::{Address, Code, Effect, Error, Time, Usage, Value};
 
 /// The same for each repeat of one step with the same arguments, in a run and in its reruns.
 pub fn idempotency_key(seed: &str, step: &Address, args: &Value) -> String {
@@ -45,15 +45,25 @@ impl Machine {
 
     /// Ends that wait, and returns whether the op may go on. If not, it must be interrupted, to meet the gate again.
     pub fn release(&mut self, now: Time, step: &Address, host: &dyn Host) -> bool {
-        let Some(id) = self.running(now, step) else { return false };
+        self.may_go_on(now, step, host).map(|id| self.record(id, Body::OpReleased)).is_some()
+    }
+
+    /// Charges `deposit` for work that the op is about to hand to a provider, and returns the number of the event that
+    /// holds `memo`. Without one, the op must be interrupted, to meet the gate again.
+    pub fn commit(&mut self, now: Time, step: &Address, memo: Value, deposit: Usage, host: &dyn Host) -> Option<u64> {
+        let id = self.may_go_on(now, step, host)?;
+        self.record(id, Body::ModelUsed { usage: deposit });
+        self.record(id, Body::OpCommitted { memo });
+        Some(self.seq)
+    }
+
+    /// The node of an op that has waited since the gate, if it would still pass.
+    fn may_go_on(&mut self, now: Time, step: &Address, host: &dyn Host) -> Option<Id> {
+        let id = self.running(now, step)?;
         let is_spent = self.nodes[id].step.op().is_some_and(|op| op.signature.calls_model)
             && (host.blocks_models().is_some()
                 || self.meters(id).any(|(_, meter)| meter.spent.blocks_models(&meter.limits).is_some()));
-        let may_go_on = !is_spent && !self.live.is_pausing && self.nodes[id].stop.is_none();
-        if may_go_on {
-            self.record(id, Body::OpReleased);
-        }
-        may_go_on
+        (!is_spent && !self.live.is_pausing && self.nodes[id].stop.is_none()).then_some(id)
     }
 
     /// Reports how an op that `Command::Start` began has ended.
@@ -84,6 +94,9 @@ impl Machine {
             }
             (Outcome::Again { after, reason, memo }, None) if !node.has_live_parts() => {
                 self.record(id, Body::OpDeferred { until: now.after(after), reason, memo });
+            }
+            (Outcome::Pending { after, reason, memo }, None) if !node.has_live_parts() => {
+                self.record(id, Body::OpPending { until: now.after(after), reason, memo });
             }
             (_, Some(_)) if is_once => self.end_stopped(id),
             _ => self.record(id, Body::OpInterrupted { started: true }),

@@ -33,6 +33,8 @@ pub(super) struct Work {
     /// How often `verify` has found the write absent, apart from crashes.
     pub absences: u32,
     pub memo: Option<Value>,
+    /// Its work is at a provider and charged for, so no limit on models keeps it from fetching the result.
+    pub is_committed: bool,
     pub checkpoint: Option<Value>,
     pub returned: Option<Value>,
     pub is_reused: bool,

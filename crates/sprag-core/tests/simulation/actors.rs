@@ -167,6 +167,7 @@ impl Driver {
                     | Body::HandlerStarted { .. }
                     | Body::StepCancelled { error: Some(_) }
                     | Body::OpDeferred { .. }
+                    | Body::OpPending { .. }
             )
         });
         assert!(is_settled, "the `once` write `{step}` runs twice without a decision");
@@ -198,7 +199,10 @@ impl Driver {
             0..=5 if *effect == Effect::Once && (is_first || self.is_wild) => Outcome::Uncertain(failure()),
             6..=7 if !is_done && is_first && !has_children => {
                 let after = Duration::from_millis(if self.chance(80) { 10 } else { 100_000 });
-                Outcome::Again { after, reason: failure(), memo: 1.into() }
+                match self.chance(30) {
+                    true => Outcome::Pending { after, reason: "pending".into(), memo: 1.into() },
+                    false => Outcome::Again { after, reason: failure(), memo: 1.into() },
+                }
             }
             8..=9 if !is_done && self.is_wild => Outcome::Failed(failure()),
             10..=12 if has_children && self.is_wild => Outcome::Done(Value::Null),

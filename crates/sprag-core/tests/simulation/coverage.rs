@@ -15,9 +15,10 @@ const REQUIRED: &str = "completed, failed, cancelled, waiting, blocked, uncertai
     reruns, reruns compared, given, replay, reused by a rerun, reused from the cache, \
     do, switch, loop, for_each in a list, for_each from a stream, race, workflow, until, yielded item, skipped, after, \
     update, retry, on_error, verify, verify inconclusive, finally, question, timer, message, approval, limit, emit, \
-    tool, hook, child, checkpoint, stream reset, op deferred, producer held back, item dropped, write dropped, \
-    step dropped, resolved completed, resolved absent, cancel of a running step, cancel of a step to come, \
-    stop by timeout, stop by limit, stop by a cancel step, stop by replace, stop of an unwanted producer, \
+    tool, hook, child, checkpoint, stream reset, op deferred, op pending, producer held back, item dropped, \
+    write dropped, step dropped, resolved completed, resolved absent, cancel of a running step, \
+    cancel of a step to come, stop by timeout, stop by limit, stop by a cancel step, stop by replace, \
+    stop of an unwanted producer, \
     error denied, error loop_limit, error no_case_matched, error item_cancelled, error stream_cut, \
     error stream_diverged, error children_pending, error budget_exhausted, error timeout, error undefined_value";
 
@@ -67,6 +68,7 @@ impl Coverage {
             Body::StreamReset { .. } => "stream reset",
             Body::CheckpointSaved { .. } => "checkpoint",
             Body::OpDeferred { .. } => "op deferred",
+            Body::OpPending { .. } => "op pending",
             Body::Emit { .. } => "emit",
             Body::CallAdmitted { .. } => "tool",
             Body::ChildStarted { .. } if event.step.as_str().ends_with(']') => "child",

@@ -220,8 +220,11 @@ impl Driver {
         let mut deadline =
             std::pin::pin!(tokio::time::sleep(time.map_or(Duration::MAX, |it| it.saturating_sub(self.past.time))));
         self.log.hurry();
+        let mut vacancies = self.budget.vacancies.subscribe();
+        // A call that waits to be gathered is a running op, so it counts under a cap on those.
+        let most = if self.past.limits.concurrency.is_some() { width } else { Batch::MAX_CONCURRENCY as usize };
         loop {
-            let room = width - running.len();
+            let room = most.min(width + *vacancies.borrow_and_update()).saturating_sub(running.len());
             running.extend(
                 waiting.by_ref().take(room).map(|index| self.rows.clone().take(index, self.orders.subscribe())),
             );
@@ -237,6 +240,7 @@ impl Driver {
                 () = &mut deadline, if self.past.stop.is_none() => self.exhaust(time.map_or_else(String::new, format_duration)),
                 () = std::future::poll_fn(|cx| self.log.poll_commit(cx)) => {}
                 Some(line) = running.next() => self.take_line(line),
+                Ok(()) = vacancies.changed() => {}
             }
             if let Some(error) = self.log.fault().filter(|_| self.fault.is_none()) {
                 self.fail_host(error.clone());

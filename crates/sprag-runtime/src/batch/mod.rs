@@ -5,6 +5,7 @@
 mod driver;
 mod out;
 mod row;
+mod slot;
 mod table;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use sprag_core::value::{check_limits, from_serde, to_serde};
 use sprag_core::{Address, Code, Error, Totals, Value, suggest};
 
 pub(crate) use driver::{drive, look_back};
+pub(crate) use slot::{Slot, Vacancies};
 
 use crate::Verdict;
 use crate::engine::{status_of, sums_of};

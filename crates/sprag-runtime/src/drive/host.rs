@@ -15,6 +15,7 @@ use sprag_core::value::digest;
 use sprag_core::{Error, Map, Spent, Usage};
 
 use crate::Registry;
+use crate::batch::Vacancies;
 
 /// Local servers take placeholders such as `none` for a key. Scrubbing those would change ordinary words.
 const SHORTEST_KEY: usize = 8;
@@ -86,11 +87,12 @@ pub(crate) struct Budget {
     limits: Limits,
     spent: Mutex<Spent>,
     events: AtomicU64,
+    pub vacancies: Vacancies,
 }
 
 impl Budget {
     pub fn new(limits: Limits, spent: Spent, events: u64) -> Self {
-        Self { limits, spent: Mutex::new(spent), events: events.into() }
+        Self { limits, spent: Mutex::new(spent), events: events.into(), vacancies: Vacancies::new(0) }
     }
 
     pub fn blocks_models(&self) -> Option<Limit> {

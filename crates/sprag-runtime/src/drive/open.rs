@@ -15,6 +15,7 @@ use super::host::{RunHost, secrets};
 use super::ops::Ops;
 use super::stop::Stage;
 use super::{DriveOptions, Driver, Driving, thread};
+use crate::batch::Slot;
 use crate::context::{Surroundings, token};
 use crate::engine::{Owned, check_run_limits, history};
 use crate::inbox::{Letter, Request};
@@ -120,6 +121,7 @@ impl Opened {
             workspace: creation.workspace.into(),
             hidden_variables: hidden.collect(),
             secrets: secrets.values(),
+            slot: Slot::new(options.budget.as_ref().map(|budget| budget.vacancies.clone())),
             requests: sender,
             store: owned.engine.store().clone(),
         };

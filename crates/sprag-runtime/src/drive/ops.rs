@@ -203,6 +203,9 @@ impl Driver {
             Some(Err(Failure::Again { after, reason, memo })) => {
                 Outcome::Again { after, reason: secrets.scrub_error(reason), memo: secrets.scrub(memo) }
             }
+            Some(Err(Failure::Pending { after, reason, memo })) => {
+                Outcome::Pending { after, reason: secrets.scrub_error(reason).message, memo: secrets.scrub(memo) }
+            }
             Some(Err(Failure::Fault(error))) => {
                 self.fail_host(secrets.scrub_error(error).at(&job.start.step));
                 Outcome::NotStarted
@@ -247,6 +250,15 @@ impl Driver {
             Request::Release(to) if self.machine.release(now, step, &self.host) => {
                 started.is_throttled = false;
                 reply(to, ());
+            }
+            Request::Commit(memo, deposit, to) => {
+                let Some(seq) = self.machine.commit(now, step, self.ops.secrets.scrub(memo), deposit, &self.host)
+                else {
+                    started.is_put_aside = true;
+                    return self.stop_op(step, true);
+                };
+                self.host.budget.iter().for_each(|budget| budget.charge(&deposit));
+                self.once_on_disk(seq, AfterDisk::Reply(Box::new(|| reply(to, ()))));
             }
             Request::Throttle(_) | Request::Release(_) => {
                 started.is_put_aside = true;

@@ -45,6 +45,8 @@ pub struct Node {
     pub ended: Option<Time>,
     /// How often its op was started. One with children starts again at each resume, which does not count.
     pub attempts: u32,
+    /// Its next start only asks how a provider's batch stands.
+    is_pending: bool,
     /// The number of the attempt that was last started.
     attempt: u32,
     pub args: Option<Value>,
@@ -121,10 +123,12 @@ impl Node {
     fn apply(&mut self, event: &Event) {
         match &event.body {
             Body::StepStarted { op, args, attempt, .. } => {
+                let is_poll = std::mem::take(&mut self.is_pending);
                 let is_same_attempt = std::mem::replace(&mut self.attempt, *attempt) == *attempt;
-                self.attempts += u32::from(!is_same_attempt || self.steps.is_empty());
+                self.attempts += u32::from(!is_same_attempt || self.steps.is_empty() && !is_poll);
                 self.begin(event, Some(op), Some(args));
             }
+            Body::OpPending { .. } => self.is_pending = true,
             Body::CallAdmitted { tool, args } => self.begin(event, Some(tool), Some(args)),
             Body::BlockStarted(opening) => self.begin(event, Some(&opening.kind), None),
             Body::ItemStarted { .. } | Body::ChildStarted { .. } | Body::VerifyStarted => self.begin(event, None, None),
