@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use reqwest::Response;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use sprag_core::{Usage, format_duration};
 use sprag_runtime::{Context, Failure};
 use tokio::time::{Instant, timeout_at};
 
 use crate::auth::Token;
-use crate::http::{self, causes, rest_of, unsendable};
+use crate::http::{self, broken, rest_of, unreachable, unsendable};
+use crate::meter;
 use crate::model::Model;
 use crate::rate::Permit;
-use crate::wire::{Class, Decoder, Encoded, Reply, Request, WireError};
-use crate::{meter, retry};
+use crate::wire::{Class, Decoder, Reply, Request, WireError};
 
 /// What a request gives next.
 pub enum Next {
@@ -65,15 +64,15 @@ impl<'a> Exchange<'a> {
         let client = http::client(deadlines.connect)?;
         self.token = auth.token(*deadlines).await?;
         let encoded = adapter.encode(target, request).map_err(|why| unsendable(&why.message))?;
-        let sending = client.post(encoded.url.clone()).headers(self.headers(&encoded)?).body(encoded.body).send();
+        let headers = self.model.headers_of(&encoded, self.token.as_ref())?;
+        let sending = client.post(encoded.url).headers(headers).body(encoded.body).send();
         self.unreported = Some(estimate);
         self.permit.iter_mut().for_each(|permit| permit.spend(0));
         let response = match self.in_time(Instant::now(), sending).await? {
             Ok(response) => response,
             Err(error) if error.is_connect() => {
                 self.unreported = None;
-                let message = format!("cannot connect: {}", causes(&error));
-                return Err(WireError::new(Class::Transient, message, "check that the server runs at that address"));
+                return Err(unreachable(&error));
             }
             Err(error) => return Err(broken(&error)),
         };
@@ -82,22 +81,7 @@ impl<'a> Exchange<'a> {
         }
         self.unreported = None;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let error = adapter.rejection(status, &headers, &rest_of(response).await);
-        let asked = retry::retry_after(&headers, jiff::Timestamp::now());
-        Err(WireError { retry_after: asked.or(error.retry_after), ..error })
-    }
-
-    /// The entry's own take the place of the adapter's.
-    fn headers(&self, encoded: &Encoded) -> Result<HeaderMap, WireError> {
-        let credentials = self.model.auth.headers(encoded, self.token.as_ref());
-        let standard = encoded.headers.iter().chain(&credentials).map(|(name, it)| (HeaderName::from_static(name), it));
-        let mut headers = HeaderMap::new();
-        for (name, value) in standard.chain(self.model.headers.iter().map(|(name, value)| (name.clone(), value))) {
-            let mut value = HeaderValue::try_from(value).map_err(|error| unsendable(&error.to_string()))?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
-        Ok(headers)
+        Err(self.model.rejection(status, &headers, &rest_of(response).await))
     }
 
     /// Waits for more of the answer.
@@ -113,7 +97,9 @@ impl<'a> Exchange<'a> {
             }
         }
         match self.outcome.take_if(|_| text.is_empty()) {
-            Some(outcome) => Next::End(outcome.map_err(|error| self.mind_token(error))),
+            Some(outcome) => {
+                Next::End(outcome.map_err(|error| self.token.iter().fold(error, |error, it| it.mind(error))))
+            }
             None => Next::Text(text),
         }
     }
@@ -153,15 +139,6 @@ impl<'a> Exchange<'a> {
         })
     }
 
-    /// Keeps the token out of the error, and out of later requests if it was the cause.
-    fn mind_token(&self, error: WireError) -> WireError {
-        let Some(token) = &self.token else { return error };
-        if error.class == Class::Unauthorized {
-            token.reject();
-        }
-        WireError { message: error.message.replace(token.text(), "[token]"), ..error }
-    }
-
     /// Reports what the request consumed and returns it, unless it cannot have consumed anything.
     pub fn settle(&mut self) -> Option<Usage> {
         let estimate = self.unreported.take()?;
@@ -187,8 +164,4 @@ async fn permit(model: &Model, tokens: u64, context: &Context) -> Result<Option<
             context.throttled(format!("the `rate` of model `{}`", model.name), limiter.take(tokens)).await.map(Some)
         }
     }
-}
-
-fn broken(error: &reqwest::Error) -> WireError {
-    WireError::transient(format!("the connection broke before the reply ended: {}", causes(error)))
 }

@@ -43,6 +43,15 @@ pub fn unsendable(why: &str) -> WireError {
     WireError::new(Class::Permanent, format!("the request cannot be made: {why}"), "check the model's settings")
 }
 
+pub fn unreachable(error: &reqwest::Error) -> WireError {
+    let message = format!("cannot connect: {}", causes(error));
+    WireError::new(Class::Transient, message, "check that the server runs at that address")
+}
+
+pub fn broken(error: &reqwest::Error) -> WireError {
+    WireError::transient(format!("the connection broke before the reply ended: {}", causes(error)))
+}
+
 /// As much of a body as comes soon, up to a limit. A failure only ends it.
 pub async fn rest_of(mut response: Response) -> Vec<u8> {
     let deadline = Instant::now() + LINGER;

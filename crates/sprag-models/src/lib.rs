@@ -1,11 +1,13 @@
 //! Internal to sprag: language models and the llm op.
 //!
 //! `wire` turns requests into bytes and bytes into replies, with no I/O. `model` says where a name leads, `exchange`
-//! makes one request, `output` reads a structured reply, and `llm` decides what follows from each request.
+//! makes one request, `batch` makes many at once, `output` reads a structured reply, and `llm` decides what follows
+//! from each request.
 
 #![allow(clippy::result_large_err, reason = "a `Failure` is the result of an op, made once a request")]
 
 mod auth;
+mod batch;
 mod chunk;
 mod exchange;
 mod http;

@@ -20,6 +20,13 @@ pub struct Price {
 }
 
 impl Price {
+    /// That of a call in a batch, with each provider that has them.
+    pub fn halved(self) -> Self {
+        let [input, output, cached, cache_write] =
+            [self.input, self.output, self.cached, self.cache_write].map(|it| it / 2.0);
+        Self { input, output, cached, cache_write }
+    }
+
     fn of(&self, input: u64, output: u64, tokens: Tokens) -> f64 {
         let cached = tokens.cached.unwrap_or(0).min(input);
         let written = tokens.cache_written.unwrap_or(0).min(input - cached);

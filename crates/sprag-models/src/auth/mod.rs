@@ -12,15 +12,25 @@ use crate::wire::{Credential, Encoded, WireError, sigv4};
 pub enum Auth {
     None,
     Key(String),
-    OAuth(Box<OAuth>),
+    Client(Box<OAuth>),
     Aws { keys: sigv4::Keys, region: String },
 }
 
 impl Auth {
+    /// What differs between two senders. It is a secret.
+    pub fn sender(&self) -> String {
+        match self {
+            Self::None => String::new(),
+            Self::Key(key) => key.clone(),
+            Self::Client(client) => client.client(),
+            Self::Aws { keys, .. } => keys.access_key_id.clone(),
+        }
+    }
+
     /// The token to send, for a model that uses one.
     pub async fn token(&self, deadlines: Deadlines) -> Result<Option<Token>, WireError> {
         match self {
-            Self::OAuth(client) => client.token(deadlines).await.map(Some),
+            Self::Client(client) => client.token(deadlines).await.map(Some),
             Self::None | Self::Key(_) | Self::Aws { .. } => Ok(None),
         }
     }
@@ -30,7 +40,7 @@ impl Auth {
         match self {
             Self::None => Vec::new(),
             Self::Key(key) => vec![request.credential.header(key)],
-            Self::OAuth(_) => Vec::from_iter(token.map(|token| Credential::Bearer.header(token.text()))),
+            Self::Client(_) => Vec::from_iter(token.map(|token| Credential::Bearer.header(token.text()))),
             Self::Aws { keys, region } => sigv4::sign(request, keys, region, jiff::Timestamp::now()),
         }
     }

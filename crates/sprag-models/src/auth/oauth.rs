@@ -59,9 +59,10 @@ impl Token {
         &self.0.text
     }
 
-    /// A server has turned it down, so it is not handed out again.
-    pub fn reject(&self) {
-        self.0.is_rejected.store(true, Ordering::Release);
+    /// Keeps the token out of the error of a request that carried it, and out of later requests if it was the cause.
+    pub fn mind(&self, error: WireError) -> WireError {
+        self.0.is_rejected.fetch_or(error.class == Class::Unauthorized, Ordering::Release);
+        WireError { message: error.message.replace(self.text(), "[token]"), ..error }
     }
 
     fn is_good(&self) -> bool {
@@ -70,20 +71,24 @@ impl Token {
 }
 
 impl OAuth {
+    /// A digest of all that decides which token is issued.
+    pub fn client(&self) -> String {
+        digest([self.token_url.as_str(), &self.form(ClientAuth::Body)])
+    }
+
     pub async fn token(&self, deadlines: Deadlines) -> Result<Token, WireError> {
         let asked_at = Instant::now();
-        let key = digest([self.token_url.as_str(), &self.form(ClientAuth::Body)]);
-        let latest = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let latest = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner).entry(self.client()).or_default().clone();
         let mut latest = latest.lock().await;
         let outcome = match &*latest {
             Some((_, Ok(token))) if token.is_good() => return Ok(token.clone()),
             // Those who waited for a fetch share its failure, and do not each wait for one of their own.
-            Some((ended_at, Err(error))) if *ended_at > asked_at => return Err(copy(error)),
+            Some((ended_at, Err(error))) if *ended_at > asked_at => return Err(error.clone()),
             _ => timeout(deadlines.idle.min(deadlines.total), self.fetch(deadlines.connect)).await,
         };
         let silence = format!("no token came within {}", format_duration(deadlines.idle.min(deadlines.total)));
         let outcome = outcome.unwrap_or_else(|_| Err(WireError::new(Class::Transient, silence, HINT)));
-        *latest = Some((Instant::now(), outcome.as_ref().cloned().map_err(copy)));
+        *latest = Some((Instant::now(), outcome.clone()));
         outcome
     }
 
@@ -142,10 +147,6 @@ fn issued(body: &Json, sent_at: SystemTime) -> Result<Token, WireError> {
 
 fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
-}
-
-fn copy(error: &WireError) -> WireError {
-    WireError { message: error.message.clone(), ..*error }
 }
 
 #[cfg(test)]

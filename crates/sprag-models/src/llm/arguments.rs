@@ -8,10 +8,10 @@ use sprag_core::{Map, Type, Value, suggest};
 use super::attachments::Written;
 use crate::chunk::Chunk;
 use crate::message::{Attachment, Message, Part, Role};
-use crate::model::{self, Options, not_supported};
+use crate::model;
 use crate::output::{Format, Output};
 use crate::turn::Turn;
-use crate::wire::{Effort, Request, Sampling, Thinking};
+use crate::wire::{Effort, Request, Sampling, Thinking, ToolChoice};
 
 const ROLES: [(&str, Role); 3] = [("system", Role::System), ("user", Role::User), ("assistant", Role::Assistant)];
 const CHUNKS: [(&str, Chunk); 2] = [("token", Chunk::Token), ("sentence", Chunk::Sentence)];
@@ -56,6 +56,7 @@ pub struct Arguments {
     pub output: Option<Output>,
     pub reasks: usize,
     pub chunk: Chunk,
+    pub batch: bool,
     /// An op asks, and gets the whole message of the reply.
     pub is_turn: bool,
 }
@@ -64,12 +65,9 @@ impl Arguments {
     /// Reads all but `model`. An argument that is null is not set, and neither is one that has a problem.
     pub fn read(args: &Map) -> (Self, Vec<Problem>) {
         let mut reader = Reader { args, problems: Vec::new() };
-        if reader.given("batch") == Some(&Value::Bool(true)) {
-            reader.refuse(&["batch"], not_supported("asks for the provider's batch API, which"), None);
-        }
         let turn = reader.get("turn", "the tools of a turn", |turn| to_serde::<Turn>(turn).ok());
         let is_turn = turn.is_some();
-        let (tools, tool_choice) = turn.unwrap_or_else(Turn::default).into_wire();
+        let (tools, tool_choice) = turn.map_or((Vec::new(), ToolChoice::Auto), Turn::into_wire);
         let request = Request {
             messages: reader.messages(),
             tools,
@@ -78,7 +76,7 @@ impl Arguments {
             thinking: reader.thinking(),
             schema: None,
             cache: reader.get("prompt_cache", "`true` or `false`", Value::as_bool).unwrap_or(false),
-            options: reader.get("options", "a map", model::options).unwrap_or_else(Options::new),
+            options: reader.get("options", "a map", model::options).into_iter().flatten().collect(),
         };
         let reasks = reader.get("reasks", "from 0 to 10", |value| value.as_u64().filter(|reasks| *reasks <= 10));
         let arguments = Self {
@@ -87,6 +85,7 @@ impl Arguments {
             output: reader.output(),
             reasks: reasks.unwrap_or(REASKS) as usize,
             chunk: reader.word("chunk", &CHUNKS).unwrap_or(Chunk::Token),
+            batch: reader.get("batch", "`true` or `false`", Value::as_bool).unwrap_or(false),
             is_turn,
         };
         (arguments, reader.problems)

@@ -3,6 +3,8 @@
 //! A retry, a re-ask or a fallback is another start, so it is recorded, outlives the process and passes the budget
 //! gate. `Call::request` is what to ask, and `Call::conclude` judges the reply, wherever that came from.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 use sprag_core::fields::Problem;
 use sprag_core::value::{digest, to_serde};
@@ -23,7 +25,7 @@ use crate::wire::{Reply, Request, WireError};
 pub struct Call<'a> {
     pub(super) context: &'a Context,
     /// The first of the route that has not failed.
-    pub(super) model: Model,
+    pub(super) model: Arc<Model>,
     pub(super) has_fallback: bool,
     pub(super) arguments: Arguments,
     pub(super) chunker: Chunker<'a>,
@@ -33,23 +35,28 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     pub async fn new(context: &'a Context, args: &Value) -> Result<Self, Failure> {
         let (name, mut arguments) = read(args)?;
-        let attached = attachments::load(std::mem::take(&mut arguments.attachments), context.workspace()).await?;
-        attach(&mut arguments.request.messages, attached);
-        let route = Route::find(name, context.resources(), Some(draw(context)))?;
-        if let Some(misfit) = misfits(&route, &mut arguments.request).into_iter().next() {
-            return Err(Error::new(Code::InvalidArguments, misfit.message).into());
-        }
         let damaged = |why: &str| {
             Failure::Fault(Error::new(Code::StoreDamaged, format!("the record of earlier requests is unusable: {why}")))
         };
         let memo: Memo = context.memo().map_or_else(|| Ok(Memo::default()), to_serde).map_err(|why| damaged(&why))?;
+        let attached = attachments::load(std::mem::take(&mut arguments.attachments), context.workspace()).await;
+        // A call that is in a batch is not given up for a file that can be put back.
+        let attached = attached.map_err(if memo.parked.is_some() { Failure::Fault } else { Failure::Failed })?;
+        attach(&mut arguments.request.messages, attached);
+        let route = Route::find(name, context.resources(), Some(draw(context)))?;
+        if let Some(misfit) = misfits(&route, &mut arguments.request, arguments.batch).into_iter().next() {
+            return Err(Error::new(Code::InvalidArguments, misfit.message).into());
+        }
         let mut untried = route.entries.iter().filter(|entry| !memo.has_given_up_on(&entry.name));
         let model = untried.next().ok_or_else(|| damaged("it leaves no model"))?.open().map_err(Failure::Fault)?;
         let chunker = Chunker::new(arguments.chunk, context.secrets());
-        Ok(Self { context, model, has_fallback: untried.next().is_some(), arguments, chunker, memo })
+        Ok(Self { context, model: model.into(), has_fallback: untried.next().is_some(), arguments, chunker, memo })
     }
 
     pub async fn run(mut self) -> Result<Value, Failure> {
+        if self.arguments.batch {
+            return self.run_in_batch().await;
+        }
         let (outcome, usage) = self.ask().await?;
         self.conclude(outcome, usage).await
     }

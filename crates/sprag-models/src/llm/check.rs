@@ -28,7 +28,7 @@ pub fn returns(output: Option<Type>) -> Type {
 
 pub fn refine(site: &mut Site<'_>) {
     check_combination(site);
-    let (Arguments { mut request, mut attachments, .. }, problems) = Arguments::read(site.known);
+    let (Arguments { mut request, mut attachments, batch, .. }, problems) = Arguments::read(site.known);
     // The checker itself reports a declaration that is wrong.
     for problem in problems.into_iter().filter(|problem| problem.path != ["output"]) {
         let span = site.args.descend(&problem.path).span;
@@ -38,9 +38,11 @@ pub fn refine(site: &mut Site<'_>) {
         attachments = foreseen_attachments(listed, site);
     }
     attach(&mut request.messages, attachments.into_iter().map(|written| written.attachment));
+    // A template may turn out to be true.
+    site.is_gathered = batch || site.args.get("batch").is_some() && site.known.get("batch").is_none();
     if let Some(route) = route(site) {
         for Unsupported { key, message } in
-            unknown_values(site, &route).into_iter().chain(misfits(&route, &mut request))
+            unknown_values(site, &route).into_iter().chain(misfits(&route, &mut request, site.is_gathered))
         {
             let place = site.args.get(key).or(site.args.get("model")).unwrap_or(site.args);
             site.diagnostics.error(place.span, message);
@@ -51,7 +53,7 @@ pub fn refine(site: &mut Site<'_>) {
 }
 
 /// What each model of the route cannot honour. `request` is left as it was.
-pub fn misfits(route: &Route, request: &mut Request) -> Vec<Unsupported> {
+pub fn misfits(route: &Route, request: &mut Request, batch: bool) -> Vec<Unsupported> {
     let own = std::mem::take(&mut request.options);
     let misfit = |entry: &Entry| {
         request.options = merged(entry.options(), &own);
@@ -59,6 +61,10 @@ pub fn misfits(route: &Route, request: &mut Request) -> Vec<Unsupported> {
     };
     let mut misfits: Vec<_> = route.entries.iter().filter_map(misfit).collect();
     misfits.extend(mixed_options(route).filter(|_| !own.is_empty()));
+    for entry in route.entries.iter().filter(|entry| batch && entry.adapter.batches().is_none()) {
+        let message = format!("`api: {}` takes no `batch`; OpenAI and Anthropic do", entry.adapter.api());
+        misfits.push(of_model(entry, Unsupported { key: "batch", message }));
+    }
     request.options = own;
     misfits
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod attachments;
+mod batched;
 mod call;
 mod check;
 mod verdict;

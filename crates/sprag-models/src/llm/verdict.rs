@@ -7,6 +7,7 @@ use sprag_core::value::from_serde;
 use sprag_core::{Code, Error, Usage, Value};
 use sprag_runtime::Failure;
 
+use super::batched::Parked;
 use super::call::Call;
 use crate::auth::Auth;
 use crate::message::Message;
@@ -29,6 +30,9 @@ pub struct Memo {
     given_up: Vec<GivenUp>,
     /// `None` until a request may have consumed something.
     usage: Option<Usage>,
+    /// The call is in a provider's batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parked: Option<Parked>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -121,7 +125,7 @@ impl Call<'_> {
             }
         };
         let mut error = self.error(code, &failed.message).hint(failed.hint);
-        if failed.class == Class::Unauthorized && matches!(self.model.auth, Auth::OAuth(_)) && !self.memo.renewed {
+        if failed.class == Class::Unauthorized && matches!(self.model.auth, Auth::Client(_)) && !self.memo.renewed {
             self.memo.renewed = true;
             return self.again(Duration::ZERO, error);
         }
@@ -164,14 +168,16 @@ impl Call<'_> {
         error.into()
     }
 
-    fn again(self, after: Duration, reason: Error) -> Failure {
-        match from_serde(&self.memo) {
-            Ok(memo) => Failure::Again { after, reason, memo },
-            Err(why) => Error::new(Code::Internal, format!("the requests so far cannot be recorded: {why}")).into(),
-        }
+    pub(super) fn again(self, after: Duration, reason: Error) -> Failure {
+        self.recorded_memo().map_or_else(Failure::from, |memo| Failure::Again { after, reason, memo })
     }
 
-    fn error(&self, code: Code, message: &str) -> Error {
+    pub(super) fn recorded_memo(&self) -> Result<Value, Error> {
+        from_serde(&self.memo)
+            .map_err(|why| Error::new(Code::Internal, format!("the requests so far cannot be recorded: {why}")))
+    }
+
+    pub(super) fn error(&self, code: Code, message: &str) -> Error {
         self.model.error(code, message, self.context.secrets())
     }
 }

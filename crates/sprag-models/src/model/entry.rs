@@ -4,7 +4,7 @@ use sprag_core::{Code, Error, Value};
 
 use super::provider::Provider;
 use super::reader::Lookup;
-use super::{Model, not_supported, section, settings};
+use super::{Model, section, settings};
 use crate::wire::{self, Adapter, Dialect};
 
 /// Those that an entry may name, and an `llm` step cannot use.
@@ -38,7 +38,7 @@ impl Entry {
         let found = Provider::named(provider).and_then(|it| Some((it, wire::adapter(it.api, Dialect::default())?)));
         let Some((provider, adapter)) = found else {
             let why = match provider {
-                "local" => not_supported("`local`"),
+                "local" => "`local` is not supported yet".to_owned(),
                 other => format!("`api: {other}` serves no `llm` step"),
             };
             let hint = "for a model on this machine, run a server: `ollama/MODEL`, `vllm/MODEL`, or `api: openai`";
@@ -57,7 +57,7 @@ impl Entry {
 
     /// Its `options`, with variables as they are written.
     pub fn options(&self) -> super::Options {
-        self.written.get("options").and_then(super::options).unwrap_or_else(super::Options::new)
+        self.written.get("options").and_then(super::options).into_iter().flatten().collect()
     }
 
     /// Expands its variables from the environment. An error is a fault of the host.

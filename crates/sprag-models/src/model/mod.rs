@@ -12,19 +12,20 @@ use std::time::Duration;
 
 pub use entry::Entry;
 pub use reader::Lookup;
-use reqwest::header::HeaderName;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use route::Route;
 pub use section::{SECTION, all_key_variables};
 use serde_json::Value as Json;
-use sprag_core::value::shorten;
+use sprag_core::value::{digest, shorten};
 use sprag_core::{Code, Error, Value};
 pub use swap::check_swap;
 
-use crate::auth::Auth;
+use crate::auth::{Auth, Token};
+use crate::http::unsendable;
 use crate::meter::Price;
 use crate::rate::Rate;
-use crate::retry::Retry;
-use crate::wire::{Adapter, Target};
+use crate::retry::{Retry, retry_after};
+use crate::wire::{Adapter, Encoded, Target, WireError};
 
 /// How many characters of what a server said go into an error.
 const QUOTED: usize = 600;
@@ -63,6 +64,8 @@ pub struct Model {
     pub deadlines: Deadlines,
     pub price: Option<Price>,
     pub rate: Rate,
+    /// A batch is submitted when no call has joined it for this long.
+    pub batch_window: Duration,
     /// The `base_url` as it was written.
     place: String,
     /// Values that must not be recorded, each with what stands in for it.
@@ -72,13 +75,41 @@ pub struct Model {
 impl Model {
     /// An error that names this model and quotes `message`, which may echo keys and other expanded values.
     pub fn error(&self, code: Code, message: &str, secrets: &[String]) -> Error {
+        Error::new(code, format!("model `{}` at {}: {}", self.name, self.place, self.scrubbed(message, secrets)))
+    }
+
+    /// The part of `message` that is fit to record.
+    pub fn scrubbed(&self, message: &str, secrets: &[String]) -> String {
         let own = self.hidden.iter().map(|(value, stand_in)| (value.as_str(), stand_in.as_str()));
         let mut hidden: Vec<_> = own.chain(secrets.iter().map(|secret| (secret.as_str(), "[secret]"))).collect();
         hidden.retain(|(value, _)| value.len() >= SHORTEST_HIDDEN);
         hidden.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
         let message = hidden.iter().fold(message.to_owned(), |text, (value, stand_in)| text.replace(value, stand_in));
-        let message = shorten(&message, QUOTED).replace(char::is_control, " ");
-        Error::new(code, format!("model `{}` at {}: {message}", self.name, self.place))
+        shorten(&message, QUOTED).replace(char::is_control, " ")
+    }
+
+    /// All the headers of a request. The entry's own take the place of the adapter's.
+    pub fn headers_of(&self, encoded: &Encoded, token: Option<&Token>) -> Result<HeaderMap, WireError> {
+        let credentials = self.auth.headers(encoded, token);
+        let standard = encoded.headers.iter().chain(&credentials).map(|(name, it)| (HeaderName::from_static(name), it));
+        let mut headers = HeaderMap::new();
+        for (name, value) in standard.chain(self.headers.iter().map(|(name, value)| (name.clone(), value))) {
+            let mut value = HeaderValue::try_from(value).map_err(|error| unsendable(&error.to_string()))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    /// What a response outside 2xx means, with the wait that it asks for.
+    pub fn rejection(&self, status: u16, headers: &HeaderMap, body: &[u8]) -> WireError {
+        let error = self.adapter.rejection(status, headers, body);
+        WireError { retry_after: retry_after(headers, jiff::Timestamp::now()).or(error.retry_after), ..error }
+    }
+
+    /// The same for the calls that may share a batch: those to one model with the same credentials.
+    pub fn account(&self) -> String {
+        digest([self.identity(), self.auth.sender(), format!("{:?} {:?}", self.headers, self.deadlines)])
     }
 
     /// What decides a reply besides the step's arguments. Credentials, limits and prices do not.
@@ -103,9 +134,4 @@ pub fn merged(mut base: Options, over: &Options) -> Options {
         }
     }
     base
-}
-
-/// The message for a feature of the workflow format that this release lacks.
-pub fn not_supported(what: &str) -> String {
-    format!("{what} is not supported yet")
 }

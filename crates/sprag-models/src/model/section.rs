@@ -34,7 +34,8 @@ const KEYS: [&str; 17] = [
     "balance",
 ];
 /// The keys that only some protocols read.
-const KEYS_OF_APIS: [(&str, &[&str]); 4] = [
+const KEYS_OF_APIS: [(&str, &[&str]); 5] = [
+    ("batch_window", &["openai", "openai_responses", "anthropic"]),
     ("max_tokens_field", &["openai", "azure"]),
     ("api_version", &["azure"]),
     ("region", &["bedrock"]),

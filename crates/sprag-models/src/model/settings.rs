@@ -23,6 +23,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Long enough for a model that reasons in silence, or a local server with a queue.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(3600);
+const BATCH_WINDOW: Duration = Duration::from_millis(500);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 86_400);
 /// What the providers that count writes to their cache charge for them, as a multiple of the input's price.
 const CACHE_WRITE: f64 = 1.25;
@@ -61,9 +62,10 @@ fn model(reader: &mut Reader<'_>, name: &str, provider: &Provider) -> Option<Mod
         limit_field: reader.choice(&["max_tokens_field"], LimitField::ALL.map(|field| (field.name(), field))),
         api_version: reader.text(&["api_version"], "a string such as \"2024-10-21\""),
     };
-    let options = reader.get(&["options"], "a map", super::options).unwrap_or_else(serde_json::Map::new);
+    let options = reader.get(&["options"], "a map", super::options).into_iter().flatten().collect();
     let (headers, deadlines) = (headers(reader), deadlines(reader));
     let (retry, price, rate) = (retry(reader), price(reader), rate(reader));
+    let batch_window = wait(reader, "batch_window").unwrap_or(BATCH_WINDOW);
     let (auth, regional_url) = credentials(reader, provider)?;
 
     let target = Target { base_url: base_url.or(regional_url)?, model: model?, stream };
@@ -85,6 +87,7 @@ fn model(reader: &mut Reader<'_>, name: &str, provider: &Provider) -> Option<Mod
         deadlines,
         price,
         rate,
+        batch_window,
         place,
         hidden,
     })
@@ -93,7 +96,7 @@ fn model(reader: &mut Reader<'_>, name: &str, provider: &Provider) -> Option<Mod
 /// The credentials, and for Bedrock the address of the region.
 fn credentials(reader: &mut Reader<'_>, provider: &Provider) -> Option<(Auth, Option<Url>)> {
     let key = reader.secret(&["api_key"]).filter(|key| !key.is_empty()).map(Auth::Key);
-    let own = oauth(reader).map(Box::new).map(Auth::OAuth).or(key);
+    let own = oauth(reader).map(Box::new).map(Auth::Client).or(key);
     let (region, profile) = (reader.text(&["region"], "a region"), reader.text(&["profile"], "the name of a profile"));
     let has_url = reader.entry.get("base_url").is_some();
     if provider.api != "bedrock" || own.is_some() && has_url {
@@ -145,15 +148,16 @@ fn headers(reader: &mut Reader<'_>) -> Vec<(HeaderName, String)> {
     names.filter_map(header).collect()
 }
 
+fn wait(reader: &mut Reader<'_>, key: &str) -> Option<Duration> {
+    reader.get(&[key], "a duration above zero and up to 7d, such as 60s", |value| {
+        duration(value).filter(|duration| !duration.is_zero() && *duration <= LONGEST_TIMEOUT)
+    })
+}
+
 fn deadlines(reader: &mut Reader<'_>) -> Deadlines {
-    let mut read = |key: &str| {
-        reader.get(&[key], "a duration above zero and up to 7d, such as 60s", |value| {
-            duration(value).filter(|duration| !duration.is_zero() && *duration <= LONGEST_TIMEOUT)
-        })
-    };
-    let idle = read("idle_timeout").unwrap_or(IDLE_TIMEOUT);
-    let total = read("timeout").unwrap_or(TIMEOUT.max(idle));
-    Deadlines { connect: read("connect_timeout").unwrap_or(CONNECT_TIMEOUT), idle, total }
+    let idle = wait(reader, "idle_timeout").unwrap_or(IDLE_TIMEOUT);
+    let total = wait(reader, "timeout").unwrap_or(TIMEOUT.max(idle));
+    Deadlines { connect: wait(reader, "connect_timeout").unwrap_or(CONNECT_TIMEOUT), idle, total }
 }
 
 fn retry(reader: &mut Reader<'_>) -> Retry {

@@ -8,6 +8,7 @@
 //! it; `frames`, `decoding` and `draft` carry its reply; `failure` reads its errors.
 
 mod anthropic;
+pub mod batch;
 mod bedrock;
 mod body;
 mod decoding;
@@ -82,6 +83,9 @@ pub trait Adapter: Send + Sync {
 
     /// A decoder for the body of a successful response from `target`, streamed or not.
     fn decoder(&self, target: &Target) -> Box<dyn Decoder>;
+
+    /// The provider's batch API, if sprag speaks it.
+    fn batches(&self) -> Option<Box<dyn batch::Batches>>;
 
     /// What a response with a status outside 2xx means.
     fn rejection(&self, status: u16, headers: &HeaderMap, body: &[u8]) -> WireError;

@@ -7,6 +7,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value as Json;
 use sprag_core::value::shorten;
 
+use super::batch::Batches;
 use super::body::merge_options;
 use super::decoding::{Decoding, Reader};
 use super::history::{History, Shape};
@@ -34,6 +35,10 @@ pub trait Protocol: Send + Sync {
 
     /// `history` stands for the request's messages. In a check, the target's model is empty.
     fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported>;
+
+    fn batches(&self) -> Option<Box<dyn Batches>> {
+        None
+    }
 }
 
 pub struct Wire<P>(pub P);
@@ -85,6 +90,10 @@ impl<P: Protocol> Adapter for Wire<P> {
 
     fn decoder(&self, target: &Target) -> Box<dyn Decoder> {
         Box::new(Decoding::<P::Reader>::new(target.origin(self.api())))
+    }
+
+    fn batches(&self) -> Option<Box<dyn Batches>> {
+        self.0.batches()
     }
 
     fn rejection(&self, status: u16, headers: &HeaderMap, body: &[u8]) -> WireError {

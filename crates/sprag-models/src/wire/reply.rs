@@ -33,7 +33,7 @@ pub struct Tokens {
 }
 
 /// Why a request gave no reply.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct WireError {
     pub class: Class,
     /// It may quote the server at any length, keys and all. `Model::error` makes it fit to record.

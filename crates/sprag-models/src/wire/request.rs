@@ -123,13 +123,13 @@ impl Effort {
     }
 }
 
-/// A POST, without its credential.
+/// A request, without its credential.
 pub struct Encoded {
     pub url: Url,
     /// In lower case, `content-type` included.
     pub headers: Vec<(&'static str, String)>,
     pub credential: Credential,
-    /// JSON. With `stream: false` it is also what a line of a provider's batch holds.
+    /// With `stream: false`, that of a model's request is also what a line of a provider's batch holds.
     pub body: String,
 }
 

@@ -1,5 +1,7 @@
 //! The `llm` op and the `models` section, against a scripted server.
 
+mod batch_api;
+mod batched;
 mod content;
 mod credentials;
 mod providers;
@@ -311,7 +313,8 @@ fn the_check_refuses_what_a_step_cannot_honour() {
         (named("mian"), "did you mean `main`?"),
         (named("opnai/gpt"), "did you mean `openai/gpt`?"),
         (named("local/tiny"), "not supported yet"),
-        (ask("batch: true"), "not supported yet"),
+        (named("gemini/m, batch: true"), "`api: gemini` takes no `batch`"),
+        (named("azure/m, batch: '{{ true }}'"), "takes no `batch`"),
         (named("routed, seed: 1"), "model `claude`: `api: anthropic` takes no `seed`"),
         (named("claude, seed: '{{ 1 }}'"), "takes no `seed`"),
         (named("claude, temperature: 1.5"), "from 0 to 1"),

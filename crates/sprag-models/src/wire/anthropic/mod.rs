@@ -5,6 +5,7 @@ mod decode;
 use reqwest::Url;
 use serde_json::{Value as Json, json};
 
+use super::batch::{AnthropicBatches, Batches};
 use super::body::{filled, object};
 use super::history::{Answer, Content, History, Said, Shape, Turn};
 use super::protocol::Protocol;
@@ -15,6 +16,7 @@ use super::{
 use crate::message::{Attachment, Media, Source};
 
 const API: &str = "anthropic";
+pub const KEY: Credential = Credential::Header("x-api-key");
 /// The API needs a limit. Every current model allows this one, on top of a budget for reasoning.
 const MAX_TOKENS: u64 = 16_000;
 const SMALLEST_BUDGET: u64 = 1024;
@@ -43,7 +45,11 @@ impl Protocol for Anthropic {
     }
 
     fn address(&self, target: &Target) -> (Url, Credential) {
-        (target.url("/v1/messages"), Credential::Header("x-api-key"))
+        (target.url("/v1/messages"), KEY)
+    }
+
+    fn batches(&self) -> Option<Box<dyn Batches>> {
+        Some(Box::new(AnthropicBatches))
     }
 
     fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported> {

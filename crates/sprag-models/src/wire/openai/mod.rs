@@ -8,6 +8,7 @@ use reqwest::Url;
 use serde_json::{Value as Json, json};
 
 pub use self::decode::tokens;
+use super::batch::{Batches, OpenAiBatches};
 use super::body::{filled, object};
 use super::history::{History, Shape};
 use super::protocol::Protocol;
@@ -99,6 +100,10 @@ impl Protocol for Chat {
         } else {
             (target.url("/chat/completions"), Credential::Bearer)
         }
+    }
+
+    fn batches(&self) -> Option<Box<dyn Batches>> {
+        if self.is_azure { None } else { Some(Box::new(OpenAiBatches("/v1/chat/completions"))) }
     }
 
     fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported> {

@@ -5,6 +5,7 @@ mod decode;
 use reqwest::Url;
 use serde_json::{Value as Json, json};
 
+use super::batch::{Batches, OpenAiBatches};
 use super::body::{filled, object};
 use super::history::{Answer, Content, History, Said, Shape, Turn};
 use super::protocol::Protocol;
@@ -34,6 +35,10 @@ impl Protocol for Responses {
 
     fn address(&self, target: &Target) -> (Url, Credential) {
         (target.url("/responses"), Credential::Bearer)
+    }
+
+    fn batches(&self) -> Option<Box<dyn Batches>> {
+        Some(Box::new(OpenAiBatches("/v1/responses")))
     }
 
     fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported> {
