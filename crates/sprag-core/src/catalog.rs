@@ -46,13 +46,11 @@ pub struct Param {
     pub reading: Reading,
     /// Whether its templates may read `secrets`.
     pub secrets: bool,
-    /// Only an op that calls this one as a child may give it. It is no part of the workflow format.
-    pub for_children: bool,
 }
 
 impl Param {
     pub fn optional(name: &'static str, ty: Type) -> Self {
-        Self { name, ty, required: false, reading: Reading::Template, secrets: false, for_children: false }
+        Self { name, ty, required: false, reading: Reading::Template, secrets: false }
     }
 
     pub fn required(name: &'static str, ty: Type) -> Self {
@@ -65,10 +63,6 @@ impl Param {
 
     pub fn with_secrets(self) -> Self {
         Self { secrets: true, ..self }
-    }
-
-    pub fn for_children(self) -> Self {
-        Self { for_children: true, ..self }
     }
 }
 

@@ -22,11 +22,13 @@ mod sentences;
 pub mod turn;
 pub mod wire;
 
+pub use llm::Llm;
 pub use model::check_swap;
 use sprag_runtime::Registry;
 
 /// Adds the ops and resource sections of this crate.
 pub fn register(registry: &mut Registry) {
     registry.add(llm::Llm);
+    registry.add(turn::TakeTurn);
     registry.add_section(model::SECTION);
 }

@@ -2,8 +2,8 @@
 
 use sprag_core::Usage;
 
-use crate::message::{Attachment, Part, Source};
-use crate::wire::{Request, Tokens};
+use crate::message::{Attachment, Message, Part, Source};
+use crate::wire::{Request, Tokens, Tool};
 
 const BYTES_PER_TOKEN: usize = 4;
 /// The estimates for the frame of a message, and for an attachment that is no text.
@@ -38,6 +38,16 @@ impl Price {
 
 /// About how many tokens of input a request has.
 pub fn estimate(request: &Request) -> u64 {
+    let schema = request.schema.as_ref().map_or(0, |schema| schema.to_string().len().div_ceil(BYTES_PER_TOKEN));
+    estimate_messages(&request.messages) + estimate_tools(&request.tools) + schema as u64
+}
+
+pub fn estimate_tools<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> u64 {
+    let bytes = tools.into_iter().map(|it| it.name.len() + it.description.len() + it.parameters.to_string().len());
+    bytes.sum::<usize>().div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+pub fn estimate_messages<'a>(messages: impl IntoIterator<Item = &'a Message>) -> u64 {
     let attached = |attachment: &Attachment| match &attachment.source {
         Source::Bytes(bytes) if bytes.mime().starts_with("text/") => bytes.data().len(),
         _ => ATTACHMENT_TOKENS * BYTES_PER_TOKEN,
@@ -49,10 +59,8 @@ pub fn estimate(request: &Request) -> u64 {
         Part::ToolCall(call) => call.name.len() + call.arguments.len(),
         Part::ToolResult(result) => result.text.len() + result.attachments.iter().map(attached).sum::<usize>(),
     };
-    let parts = request.messages.iter().flat_map(|message| &message.parts).map(part);
-    let tools = request.tools.iter().map(|it| it.name.len() + it.description.len() + it.parameters.to_string().len());
-    let bytes: usize = parts.chain(tools).chain(request.schema.iter().map(|schema| schema.to_string().len())).sum();
-    (bytes.div_ceil(BYTES_PER_TOKEN) + request.messages.len() * MESSAGE_TOKENS) as u64
+    let message = |it: &Message| it.parts.iter().map(part).sum::<usize>() + MESSAGE_TOKENS * BYTES_PER_TOKEN;
+    messages.into_iter().map(message).sum::<usize>().div_ceil(BYTES_PER_TOKEN) as u64
 }
 
 /// The usage of a request of about `estimate` tokens, for which the model generated `generated` bytes. These stand in

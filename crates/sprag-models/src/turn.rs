@@ -1,50 +1,55 @@
-//! The argument `turn` of `llm`, with which an op such as an agent offers tools. A workflow cannot write it.
-//!
-//! Call `llm` as a child with `turn` and `messages`, each made with `sprag_core::value::from_serde`, the latter from
-//! [`crate::message::Message`]s. The value then has one more field, `message`: the reply, with its reasoning and calls,
-//! to append to the conversation unchanged. If it calls tools, `finish` is `tool_calls` and `output` is null.
+//! What an agent needs of models: the op that takes one turn of a conversation, and the size of one.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
+use sprag_core::catalog::{Arguments, Reach, Signature};
+use sprag_core::resources::Resources;
+use sprag_core::value::to_serde;
+use sprag_core::{Code, Error, Map, Type, Value};
+use sprag_runtime::{BoxFuture, Context, Failure, Op};
 
-use crate::wire;
+use crate::llm::{Call, Llm};
+pub use crate::llm::{opening, params};
+use crate::message::Message;
+pub use crate::meter::{estimate_messages as estimate, estimate_tools};
+pub use crate::wire::Tool;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+/// The name of the op. Its recorded arguments are `model` and a digest, and its parcel is a [`Turn`].
+pub const OP: &str = "llm";
+
 pub struct Turn {
+    /// The arguments of an `llm` step, apart from its messages.
+    pub settings: Map,
+    pub messages: Vec<Message>,
     pub tools: Vec<Tool>,
-    pub choice: Choice,
+    /// The model may call none of the tools.
+    pub is_last: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tool {
-    /// Up to 64 of `A-Z a-z 0-9 _ -`, starting with a letter or `_`.
-    pub name: String,
-    pub description: String,
-    /// The JSON Schema of the arguments. Calls are not validated against it here.
-    pub parameters: Json,
+/// The reply in a turn's value, with its reasoning and calls. It has a call or text.
+pub fn message(value: &Value) -> Result<Message, Error> {
+    to_serde(value.get("message").unwrap_or(&Value::Null)).map_err(|why| {
+        Error::new(Code::InvalidValue, format!("the value of a model's turn has no usable `message`: {why}"))
+    })
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Choice {
-    #[default]
-    Auto,
-    /// For a last turn. Keep `tools` as it was: caches and some providers need that.
-    None,
-    Required,
-    Named(String),
-}
+pub(crate) struct TakeTurn;
 
-impl Turn {
-    pub(crate) fn into_wire(self) -> (Vec<wire::Tool>, wire::ToolChoice) {
-        let tool = |Tool { name, description, parameters }| wire::Tool { name, description, parameters };
-        let choice = match self.choice {
-            Choice::Auto => wire::ToolChoice::Auto,
-            Choice::None => wire::ToolChoice::None,
-            Choice::Required => wire::ToolChoice::Required,
-            Choice::Named(name) => wire::ToolChoice::Named(name),
-        };
-        (self.tools.into_iter().map(tool).collect(), choice)
+impl Op for TakeTurn {
+    fn signature(&self) -> Signature {
+        let takes = Type::record([("model", Type::String), ("conversation", Type::String)]);
+        Signature { reach: Reach::Agent, arguments: Arguments::Typed(takes), refine: None, ..Llm.signature() }
+    }
+
+    fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>> {
+        Box::pin(async move {
+            let turn = context.parcel::<Turn>().ok_or_else(|| Error::new(Code::Internal, "a turn has no messages"))?;
+            // A before-hook may have chosen another.
+            let mut settings = turn.settings.clone();
+            settings.insert("model", args.get("model").cloned());
+            Call::of_turn(&context, &settings, turn)?.run().await
+        })
+    }
+
+    fn identity(&self, args: &Map, resources: &Resources) -> Option<String> {
+        Llm.identity(args, resources)
     }
 }

@@ -71,6 +71,15 @@ impl Builder {
         })
     }
 
+    /// Tells a model what the op which was registered last does, for an agent that lists it as a tool.
+    pub fn describe(self, description: &str) -> Self {
+        self.change(|ops| {
+            let op = ops.last_mut().ok_or_else(|| invalid("`describe` must follow the op that it describes".into()))?;
+            op.signature.description = description.into();
+            Ok(())
+        })
+    }
+
     /// Opens the store in `folder`, and first makes it if there is none. Other processes may use it too.
     pub async fn open(self, folder: impl AsRef<Path>) -> Result<Engine, Error> {
         let (registry, folder) = (self.registry()?, folder.as_ref().to_owned());
@@ -118,6 +127,7 @@ pub(crate) fn built_in() -> Registry {
     let mut registry = Registry::default();
     sprag_models::register(&mut registry);
     sprag_tools::register(&mut registry);
+    sprag_agent::register(&mut registry);
     registry
 }
 

@@ -50,7 +50,6 @@ impl Compiler<'_> {
     /// The arguments, and those of them that hold no template.
     fn named_arguments(&mut self, node: &Node, params: &[Param]) -> (Expr, Map) {
         let errors = self.diagnostics.errors();
-        let params: Vec<&Param> = params.iter().filter(|param| !param.for_children).collect();
         self.diagnostics.keys(node, &params.iter().map(|param| param.name).collect::<Vec<_>>());
         let has_unknown_key = errors != self.diagnostics.errors();
         let (mut args, mut known) = (Vec::new(), Map::new());

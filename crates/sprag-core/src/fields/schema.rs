@@ -93,6 +93,11 @@ impl Schema {
         Self::compile(json, true)
     }
 
+    /// A schema from a server, in which an unknown keyword means nothing.
+    pub fn foreign(json: Value) -> Result<Self, String> {
+        Self::compile(json, false)
+    }
+
     fn compile(json: Value, derived: bool) -> Result<Self, String> {
         let options = jsonschema::options().should_validate_formats(true);
         let validator = options.build(&serde(&json)).map_err(|why| format!("this is no valid JSON Schema: {why}"))?;

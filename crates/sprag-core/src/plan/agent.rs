@@ -1,5 +1,6 @@
 //! What the checker works out for an `agent` step, and what its op is told when it starts.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Policy, Rule};
@@ -48,14 +49,19 @@ pub struct Brief {
 }
 
 impl Brief {
-    /// Each pattern of MCP tools, as the server's name and the pattern.
-    pub fn remote(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.remote.iter().filter_map(|rule| Some((rule.name().split_once('.')?.0, rule.name())))
+    /// The MCP servers whose tools it lists.
+    pub fn servers(&self) -> BTreeSet<&str> {
+        self.remote.iter().filter_map(|rule| Some(rule.name().split_once('.')?.0)).collect()
     }
 
     /// Whether the agent lists the MCP tool `server.tool`.
     pub fn lists(&self, tool: &str) -> bool {
         self.remote.iter().any(|rule| rule.names(tool))
+    }
+
+    /// A pattern that none of these MCP tools fits.
+    pub fn unmatched(&self, tools: &[String]) -> Option<&str> {
+        self.remote.iter().find(|rule| !tools.iter().any(|tool| rule.names(tool))).map(Rule::name)
     }
 
     /// Whether every call of the tool would be denied.

@@ -10,7 +10,6 @@ use crate::chunk::Chunk;
 use crate::message::{Attachment, Message, Part, Role};
 use crate::model;
 use crate::output::{Format, Output};
-use crate::turn::Turn;
 use crate::wire::{Effort, Request, Sampling, Thinking, ToolChoice};
 
 const ROLES: [(&str, Role); 3] = [("system", Role::System), ("user", Role::User), ("assistant", Role::Assistant)];
@@ -45,7 +44,6 @@ pub fn params() -> Vec<Param> {
         Param::optional("prompt_cache", Type::Boolean),
         Param::optional("options", Type::Object),
         Param::optional("batch", Type::Boolean),
-        Param::optional("turn", Type::Object).for_children(),
     ]
 }
 
@@ -57,7 +55,7 @@ pub struct Arguments {
     pub reasks: usize,
     pub chunk: Chunk,
     pub batch: bool,
-    /// An op asks, and gets the whole message of the reply.
+    /// An agent asks, and gets the whole message of the reply.
     pub is_turn: bool,
 }
 
@@ -65,13 +63,10 @@ impl Arguments {
     /// Reads all but `model`. An argument that is null is not set, and neither is one that has a problem.
     pub fn read(args: &Map) -> (Self, Vec<Problem>) {
         let mut reader = Reader { args, problems: Vec::new() };
-        let turn = reader.get("turn", "the tools of a turn", |turn| to_serde::<Turn>(turn).ok());
-        let is_turn = turn.is_some();
-        let (tools, tool_choice) = turn.map_or((Vec::new(), ToolChoice::Auto), Turn::into_wire);
         let request = Request {
             messages: reader.messages(),
-            tools,
-            tool_choice,
+            tools: Vec::new(),
+            tool_choice: ToolChoice::Auto,
             sampling: reader.sampling(),
             thinking: reader.thinking(),
             schema: None,
@@ -86,7 +81,7 @@ impl Arguments {
             reasks: reasks.unwrap_or(REASKS) as usize,
             chunk: reader.word("chunk", &CHUNKS).unwrap_or(Chunk::Token),
             batch: reader.get("batch", "`true` or `false`", Value::as_bool).unwrap_or(false),
-            is_turn,
+            is_turn: false,
         };
         (arguments, reader.problems)
     }

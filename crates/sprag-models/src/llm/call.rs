@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use sprag_core::fields::Problem;
 use sprag_core::value::{digest, to_serde};
-use sprag_core::{Code, Error, Usage, Value};
+use sprag_core::{Code, Error, Map, Usage, Value};
 use sprag_runtime::{Context, Failure};
 
 use super::arguments::{Arguments, attach};
@@ -20,7 +20,8 @@ use crate::exchange::{Exchange, Next};
 use crate::message::{Message, Part, Role};
 use crate::model::{Model, Route, SchemaMode, merged};
 use crate::output::Format;
-use crate::wire::{Reply, Request, WireError};
+use crate::turn::Turn;
+use crate::wire::{Reply, Request, ToolChoice, WireError};
 
 pub struct Call<'a> {
     pub(super) context: &'a Context,
@@ -34,15 +35,24 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub async fn new(context: &'a Context, args: &Value) -> Result<Self, Failure> {
+        let args = args.as_object().ok_or_else(|| invalid("the arguments are no map"))?;
         let (name, mut arguments) = read(args)?;
-        let damaged = |why: &str| {
-            Failure::Fault(Error::new(Code::StoreDamaged, format!("the record of earlier requests is unusable: {why}")))
-        };
-        let memo: Memo = context.memo().map_or_else(|| Ok(Memo::default()), to_serde).map_err(|why| damaged(&why))?;
-        let attached = attachments::load(std::mem::take(&mut arguments.attachments), context.workspace()).await;
+        let memo = memo(context)?;
         // A call that is in a batch is not given up for a file that can be put back.
-        let attached = attached.map_err(if memo.parked.is_some() { Failure::Fault } else { Failure::Failed })?;
-        attach(&mut arguments.request.messages, attached);
+        let failure = if memo.parked.is_some() { Failure::Fault } else { Failure::Failed };
+        complete(context, args, &mut arguments).await.map_err(failure)?;
+        Self::routed(context, name, arguments, memo)
+    }
+
+    pub fn of_turn(context: &'a Context, settings: &Map, turn: &Turn) -> Result<Self, Failure> {
+        let (name, mut arguments) = read(settings)?;
+        let request = &mut arguments.request;
+        (request.messages, request.tools) = (turn.messages.clone(), turn.tools.clone());
+        request.tool_choice = if turn.is_last { ToolChoice::None } else { ToolChoice::Auto };
+        Self::routed(context, name, Arguments { is_turn: true, ..arguments }, memo(context)?)
+    }
+
+    fn routed(context: &'a Context, name: &str, mut arguments: Arguments, memo: Memo) -> Result<Self, Failure> {
         let route = Route::find(name, context.resources(), Some(draw(context)))?;
         if let Some(misfit) = misfits(&route, &mut arguments.request, arguments.batch).into_iter().next() {
             return Err(Error::new(Code::InvalidArguments, misfit.message).into());
@@ -102,20 +112,41 @@ impl<'a> Call<'a> {
     }
 }
 
+fn invalid(message: &str) -> Error {
+    Error::new(Code::InvalidArguments, message)
+}
+
+fn damaged(why: &str) -> Failure {
+    Failure::Fault(Error::new(Code::StoreDamaged, format!("the record of earlier requests is unusable: {why}")))
+}
+
+fn memo(context: &Context) -> Result<Memo, Failure> {
+    context.memo().map_or_else(|| Ok(Memo::default()), to_serde).map_err(|why| damaged(&why))
+}
+
 /// The name of the model, and the other arguments.
-fn read(args: &Value) -> Result<(&str, Arguments), Error> {
-    let invalid = |message: &str| Error::new(Code::InvalidArguments, message);
-    let (Some(map), Some(name)) = (args.as_object(), args.get("model").and_then(Value::as_str)) else {
-        return Err(invalid("`model` is missing"));
-    };
-    let (arguments, problems) = Arguments::read(map);
-    if !problems.is_empty() {
-        return Err(invalid(&Problem::summary(&problems)));
+fn read(args: &Map) -> Result<(&str, Arguments), Error> {
+    let name = args.get("model").and_then(Value::as_str).ok_or_else(|| invalid("`model` is missing"))?;
+    match Arguments::read(args) {
+        (arguments, problems) if problems.is_empty() => Ok((name, arguments)),
+        (_, problems) => Err(invalid(&Problem::summary(&problems))),
     }
+}
+
+/// Puts the attached files into the messages.
+async fn complete(context: &Context, args: &Map, arguments: &mut Arguments) -> Result<(), Error> {
     if ["prompt", "messages"].iter().all(|name| args.get(name).is_none_or(|value| *value == Value::Null)) {
         return Err(invalid("there is nothing to ask: `prompt` or `messages` is null"));
     }
-    Ok((name, arguments))
+    let attached = attachments::load(std::mem::take(&mut arguments.attachments), context.workspace()).await?;
+    attach(&mut arguments.request.messages, attached);
+    Ok(())
+}
+
+/// The messages that the arguments of an `llm` step stand for.
+pub async fn opening(context: &Context, args: &Map) -> Result<Vec<Message>, Error> {
+    let (_, mut arguments) = read(args)?;
+    complete(context, args, &mut arguments).await.map(|()| arguments.request.messages)
 }
 
 /// The same for each start of one attempt, so a pool keeps its choice through retries, re-asks and restarts.

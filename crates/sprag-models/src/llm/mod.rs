@@ -7,6 +7,9 @@ mod call;
 mod check;
 mod verdict;
 
+pub use arguments::params;
+pub(crate) use call::Call;
+pub use call::opening;
 use sprag_core::catalog::{Arguments, Signature};
 use sprag_core::resources::Resources;
 use sprag_core::{Effect, Error, Map, Type, Value};

@@ -67,6 +67,14 @@ impl Call<'_> {
         };
         let text = message.text();
         let is_final = match finish {
+            Finish::Stop if self.arguments.is_turn && text.trim().is_empty() => {
+                let hint = "ask for an answer in the prompt, or use another model";
+                return Err(self.retry(WireError::new(
+                    Class::Transient,
+                    "the reply has neither text nor a call",
+                    hint,
+                )));
+            }
             Finish::Stop => true,
             Finish::ToolCalls if self.offers_tools() => false,
             Finish::ToolCalls => {

@@ -1,3 +1,4 @@
+mod agents;
 mod batches;
 mod blocks;
 mod check;

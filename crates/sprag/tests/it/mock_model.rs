@@ -25,6 +25,21 @@ pub struct Request {
     pub body: Value,
 }
 
+impl Request {
+    /// The contents of the chat messages that have this role.
+    pub fn said_by(&self, role: &str) -> Vec<String> {
+        let messages = self.body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == role);
+        let text = |content: &Value| content.as_str().map_or_else(|| content.to_string(), str::to_owned);
+        messages.map(|message| text(&message["content"])).collect()
+    }
+
+    /// The names of the tools that a chat request offers.
+    pub fn tools(&self) -> Vec<&str> {
+        let tools = self.body["tools"].as_array().into_iter().flatten();
+        tools.map(|tool| tool["function"]["name"].as_str().unwrap()).collect()
+    }
+}
+
 #[derive(Clone)]
 enum Action {
     Send(Vec<u8>),
@@ -49,6 +64,14 @@ impl Reply {
     /// A whole streamed answer, which counts 10 tokens in and 5 out.
     pub fn text(text: &str) -> Self {
         Self::stream().say(text).end("stop")
+    }
+
+    /// A whole reply that calls tools. The ids are `c0`, `c1` and so on, in every reply.
+    pub fn calls(calls: &[(&str, Value)]) -> Self {
+        let call = |(index, (name, args)): (usize, &(&str, Value))| json!({"index": index, "id": format!("c{index}"), "function": {"name": name, "arguments": args.to_string()}});
+        Self::stream()
+            .delta(json!({"tool_calls": calls.iter().enumerate().map(call).collect::<Value>()}))
+            .end("tool_calls")
     }
 
     pub fn json(status: u16, body: Value) -> Self {

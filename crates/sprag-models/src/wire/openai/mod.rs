@@ -108,7 +108,9 @@ impl Protocol for Chat {
 
     fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported> {
         let Sampling { temperature, top_p, max_tokens, stop, seed } = &request.sampling;
-        let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)}));
+        // Many compatible servers pass over `tool_choice`, so tools that may not be called are left out.
+        let tools = request.tools.iter().filter(|_| request.tool_choice != ToolChoice::None);
+        let tools = tools.map(|tool| json!({"type": "function", "function": function(tool)}));
         let named = |name: &str| json!({"type": "function", "function": {"name": name}});
         let format = |schema| json!({"type": "json_schema", "json_schema": schema_format(schema)});
         Ok(object([
@@ -140,7 +142,7 @@ pub fn function(tool: &Tool) -> Json {
 pub fn tool_choice(request: &Request, named: impl Fn(&str) -> Json) -> Option<Json> {
     match &request.tool_choice {
         ToolChoice::Auto => None,
-        ToolChoice::None => (!request.tools.is_empty()).then(|| "none".into()),
+        ToolChoice::None => None,
         ToolChoice::Required => Some("required".into()),
         ToolChoice::Named(name) => Some(named(name)),
     }

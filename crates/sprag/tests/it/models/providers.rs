@@ -1,10 +1,8 @@
 //! Each protocol from a workflow to its server and back, with the fixtures that are held to the providers' SDKs.
 
 use serde_json::{Value, json};
-use sprag::{Context, Effect, Engine, OpResult};
 
 use super::{ask, assert_has, llm};
-use crate::library::{block_on, outputs};
 use crate::mock_model::{KEY, MockModel, Reply};
 use crate::project::Project;
 
@@ -87,35 +85,24 @@ fn a_cut_stream_is_no_answer_in_any_protocol() {
 }
 
 #[test]
-fn an_op_offers_tools_and_the_reply_goes_back_unchanged() {
-    async fn two_turns(context: Context, (): ()) -> OpResult<Value> {
-        let parameters = json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
-        let tools = json!([{"name": "weather", "description": "Looks outside.", "parameters": parameters}]);
-        let turn = |messages: Value| {
-            let turn = json!({"tools": tools, "choice": {"named": "weather"}});
-            json!({"model": "main", "system": "Be brief", "messages": messages, "turn": turn,
-                "reasoning": "low", "prompt_cache": true})
-        };
-        let hello = json!({"role": "user", "parts": [{"text": "Hi"}]});
-        let first: Value = context.call("first", "llm", turn(json!([hello]))).await?;
-        let image = json!({"media": "image", "source": {"bytes": {"$bytes": "ZGF0YQ==", "mime": "image/png"}}});
-        let results = json!({"role": "user", "parts": [
-            {"tool_result": {"call": 0, "text": "Rain", "attachments": [image]}},
-            {"tool_result": {"call": 1, "text": "No such city", "is_error": true}},
-        ]});
-        let second: Value = context.call("second", "llm", turn(json!([hello, first["message"], results]))).await?;
-        Ok(json!([first["finish"], second["finish"], second["text"]]))
-    }
+fn an_agent_offers_tools_and_the_reply_goes_back_unchanged() {
+    let workflow = "
+tools: {weather: {description: Looks outside., args: {city: 'string?'}, set: Rain}}
+steps: [{id: a, agent: {model: main, system: Be brief, prompt: Hi, tools: [weather], reasoning: low}}]
+outputs: {text: '{{ a.text }}'}
+";
     for api in APIS {
-        let replies = ["calls", "answer"].map(|reply| Reply::json(200, fixture(api)[reply]["whole"].clone()));
-        let mock = MockModel::playing(replies);
-        let workflow = "steps: [{id: a, call: {tool: two_turns}}]\noutputs: {a: '{{ a }}'}\n".to_owned();
-        let outputs = block_on(async {
-            let engine = Engine::builder().op("two_turns", Effect::Read, two_turns).in_memory()?;
-            outputs(&engine, &(workflow + &models(api, &mock, "stream: false"))).await
-        });
-        assert_eq!(outputs["a"], json!(["tool_calls", "stop", ANSWER]), "{api}");
-        assert_eq!(mock.requests()[1].body, fixture(api)["requests"]["second_turn"], "{api}");
+        let mock = MockModel::playing(["calls", "answer"].map(|reply| streamed(api, reply, 0)));
+        assert_eq!(Project::new().outputs(&(workflow.to_owned() + &models(api, &mock, "")), &[])["text"], ANSWER);
+        let (sent, wanted) = (&mock.requests()[1].body, &fixture(api)["requests"]["second_turn"]);
+        let reply = match api {
+            "openai" | "azure" => "/messages/2",
+            "openai_responses" => "/input/2",
+            "gemini" => "/contents/1",
+            _ => "/messages/1",
+        };
+        assert_eq!(sent.pointer(reply).unwrap(), wanted.pointer(reply).unwrap(), "{api}");
+        assert!(sent.to_string().contains("Looks outside.") && sent.to_string().contains("Rain"), "{sent}");
     }
 }
 
