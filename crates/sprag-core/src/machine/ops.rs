@@ -125,6 +125,9 @@ impl Machine {
                 Error::new(Code::ChildrenPending, "the op returned while children that it asked for were unfinished");
             return self.op_failed(id, error.hint("await every `call`, `ask` and `sleep`"));
         }
+        if let Some(error) = self.exhausted_writes(id) {
+            return self.fail_for_good(id, error);
+        }
         if let Err(why) = check_limits(&value) {
             let is_once = self.nodes[id].step.effect_of_op() == Effect::Once;
             let code = if is_once { Code::ResponseUnusable } else { Code::InvalidValue };
