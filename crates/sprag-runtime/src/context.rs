@@ -127,6 +127,11 @@ impl Context {
         &self.0.run.workspace
     }
 
+    /// The folder of the run's store, which a model must not reach.
+    pub fn store_folder(&self) -> Option<&Path> {
+        self.0.run.store.folder()
+    }
+
     pub fn resources(&self) -> &Resources {
         &self.0.start.resources
     }

@@ -19,6 +19,11 @@ pub fn string<'a>(args: &'a Value, name: &str) -> Result<&'a str, Error> {
     args.get(name).and_then(Value::as_str).ok_or_else(|| invalid(format!("`{name}` must be a string")))
 }
 
+/// Whether the argument `name` is true.
+pub fn flag(args: &Value, name: &str) -> bool {
+    args.get(name) == Some(&Value::Bool(true))
+}
+
 /// The fields of an argument that is an object.
 pub fn fields(argument: Option<&Value>) -> impl Iterator<Item = (&str, &Value)> {
     argument.and_then(Value::as_object).into_iter().flat_map(|map| map.iter()).map(|(name, value)| (&**name, value))

@@ -7,7 +7,9 @@ mod http;
 mod mask;
 mod process;
 pub mod rows;
+mod search;
 mod text;
+mod tool;
 
 use sprag_runtime::Registry;
 
@@ -20,4 +22,14 @@ pub fn register(registry: &mut Registry) {
     registry.add(files::EditFile);
     registry.add(http::Http::default());
     registry.add(rows::ReadRows);
+    registry.add(search::Step::Glob);
+    registry.add(search::Step::Grep);
+
+    registry.add(files::ReadTool);
+    registry.add(files::WriteTool);
+    registry.add(files::EditTool);
+    registry.add(search::Tool::Glob);
+    registry.add(search::Tool::Grep);
+    registry.add(process::Bash);
+    registry.add(http::WebFetch::default());
 }

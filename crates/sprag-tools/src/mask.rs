@@ -18,6 +18,18 @@ impl Mask {
         Self { secrets, held: Vec::new() }
     }
 
+    /// For text of which only some lines are kept: each line of a secret is one, unless it is too short to tell anything.
+    pub fn for_lines(secrets: &[String]) -> Self {
+        let lines = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim).filter(|line| line.len() >= 8);
+        let whole = secrets.iter().filter(|secret| !secret.trim().contains('\n')).cloned();
+        Self::new(&whole.chain(lines.map(Into::into)).collect::<Vec<_>>())
+    }
+
+    /// Masks a text that is all there.
+    pub fn text(&mut self, text: &str) -> String {
+        crate::text::escaped(&self.feed(text.as_bytes(), true))
+    }
+
     /// What can be passed on now. The `last` piece releases everything.
     pub fn feed(&mut self, piece: &[u8], last: bool) -> Vec<u8> {
         if self.secrets.is_empty() {

@@ -24,6 +24,11 @@ pub fn decode(data: &[u8], declared: Option<&'static Encoding>) -> Result<String
     }
 }
 
+/// The data as UTF-8, with `\xNN` for each byte that is not.
+pub fn escaped(data: &[u8]) -> String {
+    data.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
 pub fn json(data: &[u8]) -> Result<Value, String> {
     from_json(&decode(data, None)?)
 }

@@ -21,8 +21,7 @@ const OWN_KINDS: [&str; 14] = [
     "workflow",
 ];
 /// Kinds of the format that this release lacks.
-const PLANNED_KINDS: [&str; 10] =
-    ["job", "glob", "grep", "split", "embed", "rerank", "upsert", "delete", "search", "fetch_documents"];
+const PLANNED_KINDS: [&str; 8] = ["job", "split", "embed", "rerank", "upsert", "delete", "search", "fetch_documents"];
 const EFFECTS: [(&str, Effect); 3] =
     [("read", Effect::Read), ("idempotent", Effect::Idempotent), ("once", Effect::Once)];
 const MAX_ATTEMPTS: u64 = 1_000_000;

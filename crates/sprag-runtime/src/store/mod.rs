@@ -8,6 +8,8 @@ mod pack;
 mod rules;
 mod sqlite;
 
+use std::path::Path;
+
 use sprag_core::{Error, Time};
 
 pub use memory::MemoryStore;
@@ -150,4 +152,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// Whether the run has a live owner. Asking never gets in the way of one that is taking it.
     fn is_owned(&self, run: &str) -> Result<bool, Error>;
+
+    /// The folder of its files, if it has one on this machine. Their names start with `journal.`.
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
 }

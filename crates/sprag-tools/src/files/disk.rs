@@ -1,4 +1,4 @@
-//! Reads a file within a limit, and replaces one atomically. Apart from `Place::new`, all of it blocks.
+//! Reads a file within a limit, and replaces one atomically. Apart from making a `Place`, all of it blocks.
 
 use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -12,17 +12,18 @@ use sprag_core::{Code, Error, Value};
 use sprag_runtime::Context;
 use tempfile::{NamedTempFile, TempPath};
 
+use super::bounds::Bounds;
 use crate::arguments::{invalid, string};
 
 const MAX_FILE: u64 = 128 << 20;
-const MAX_LINKS: usize = 40;
+pub const MAX_LINKS: usize = 40;
 
 /// The file that a step's `path` names.
 #[derive(Clone)]
 pub struct Place {
     /// As the step gave it.
     pub name: String,
-    path: PathBuf,
+    pub path: PathBuf,
     token: String,
 }
 
@@ -39,13 +40,23 @@ impl Place {
         Ok(Self { name: name.into(), path: context.workspace().join(name), token: context.token() })
     }
 
+    /// The file that a model's `path` names, with its links resolved, unless that is out of its reach.
+    pub async fn confined(context: &Context, args: &Value) -> Result<Self, Error> {
+        let (place, owner) = (Self::new(context, args)?, context.clone());
+        context.blocking(move || Ok(Self { path: Bounds::new(&owner)?.resolve(&place.name)?, ..place })).await?
+    }
+
     /// The value of a step that wrote the file.
     pub fn written(&self) -> Value {
         Value::object([("path", self.name.as_str().into())])
     }
 
     pub fn read(&self) -> Result<Vec<u8>, Error> {
-        read(&self.path).map_err(|error| self.failed("read", &error))
+        read_at_most(&self.path, MAX_FILE).map_err(|error| self.failed("read", &error))
+    }
+
+    pub fn read_if_there(&self) -> Result<Option<Vec<u8>>, Error> {
+        unless_missing(read_at_most(&self.path, MAX_FILE)).map_err(|error| self.failed("read", &error))
     }
 
     pub fn stage(&self, content: &[u8]) -> Result<Staged, Error> {
@@ -87,18 +98,24 @@ fn regular(metadata: Metadata) -> io::Result<Metadata> {
     }
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let too_large = || io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} MiB", MAX_FILE >> 20));
+/// Opens a regular file for reading, and gives its length.
+pub fn open(path: &Path) -> io::Result<(File, u64)> {
     // Merely opening a pipe or a device has effects. The flag and the second look are for one that is swapped in.
     regular(fs::metadata(path)?)?;
     let file = OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)?;
     let length = regular(file.metadata()?)?.len();
-    if length > MAX_FILE {
+    Ok((file, length))
+}
+
+pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} MiB", limit >> 20));
+    let (file, length) = open(path)?;
+    if length > limit {
         return Err(too_large());
     }
     let mut data = Vec::with_capacity(length as usize);
-    file.take(MAX_FILE + 1).read_to_end(&mut data)?;
-    if data.len() as u64 > MAX_FILE { Err(too_large()) } else { Ok(data) }
+    file.take(limit + 1).read_to_end(&mut data)?;
+    if data.len() as u64 > limit { Err(too_large()) } else { Ok(data) }
 }
 
 fn stage(path: &Path, token: &str, content: &[u8]) -> io::Result<Staged> {

@@ -8,16 +8,19 @@ use sprag_runtime::{BoxFuture, Context, Failure, Op};
 use tokio::sync::Mutex;
 
 use super::disk::{Place, check_path};
+use super::ledger::{Seen, holds_mask};
 use crate::arguments::{check, invalid, string};
 
 /// Edits take turns, or two of one file would both start from its old content and one would be lost.
-static TURN: Mutex<()> = Mutex::const_new(());
+pub static TURN: Mutex<()> = Mutex::const_new(());
 
 pub struct EditFile;
 
 enum Plan {
     /// An earlier start made the edit.
-    Done,
+    Done {
+        after: String,
+    },
     Write {
         content: Vec<u8>,
         before: String,
@@ -34,7 +37,10 @@ impl Op for EditFile {
     }
 
     fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>> {
-        Box::pin(edit(context, args))
+        Box::pin(async move {
+            let place = Place::new(&context, &args)?;
+            edit(&context, place.clone(), args, None).await.map(|_| place.written())
+        })
     }
 }
 
@@ -50,15 +56,24 @@ fn check_old(old: &Value) -> Result<(), Error> {
     }
 }
 
-async fn edit(context: Context, args: Value) -> Result<Value, Failure> {
-    let place = Place::new(&context, &args)?;
-    let written = place.written();
+/// Returns the digest of the new content. For a model, the file must be as it has `seen` it.
+pub async fn edit(context: &Context, place: Place, args: Value, seen: Option<Seen>) -> Result<String, Failure> {
     let _turn = TURN.lock().await;
     let (file, saved) = (place.clone(), context.last_checkpoint().cloned());
-    let plan = context.blocking(move || plan(&file.name, file.read(), &args, saved.as_ref())).await??;
-    let Plan::Write { content, before, after } = plan else { return Ok(written) };
+    let decide = move || {
+        let content = file.read();
+        // An earlier start that saved its digests had passed this check.
+        if let (Some(seen), Ok(content), None) = (&seen, &content, &saved) {
+            seen.check(content).map_err(|error| error.hint("read it with `read_file`, and then edit it"))?;
+        }
+        plan(&file.name, content, &args, saved.as_ref())
+    };
+    let (content, before, after) = match context.blocking(decide).await?? {
+        Plan::Done { after } => return Ok(after),
+        Plan::Write { content, before, after } => (content, before, after),
+    };
 
-    let digests = Value::object([("before", before.as_str().into()), ("after", after.into())]);
+    let digests = Value::object([("before", before.as_str().into()), ("after", after.as_str().into())]);
     if context.is_cancelled() || context.checkpoint(digests).await.is_err() {
         return Err(Failure::NotStarted);
     }
@@ -74,7 +89,7 @@ async fn edit(context: Context, args: Value) -> Result<Value, Failure> {
         }
         place.commit(staged)?.map_err(Failure::Uncertain)
     };
-    context.blocking(write).await.map_err(Failure::Uncertain)?.map(|()| written)
+    context.blocking(write).await.map_err(Failure::Uncertain)?.map(|()| after)
 }
 
 /// Decides from the file's content, and from the digests that an earlier start `saved` before it wrote.
@@ -86,7 +101,7 @@ fn plan(name: &str, content: Result<Vec<u8>, Error>, args: &Value, saved: Option
     if let Some(saved) = saved {
         let is = |key| saved.get(key).and_then(Value::as_str) == Some(&before);
         if is("after") {
-            return Ok(Plan::Done);
+            return Ok(Plan::Done { after: before });
         }
         if !is("before") {
             let message =
@@ -108,6 +123,8 @@ fn only_match(name: &str, content: &[u8], old: &str) -> Result<usize, Error> {
             "the file's lines end in \\r\\n, and those of `old` must too"
         } else if content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
             "the file is UTF-16, and `old` is matched as UTF-8"
+        } else if holds_mask(old.as_bytes()) {
+            "a mark such as `[redacted]` stands for text that is not shown; edit around it"
         } else {
             "`old` must match byte for byte, spaces and line ends included"
         };
@@ -133,7 +150,7 @@ mod tests {
     #[test]
     fn an_interrupted_edit_is_made_only_if_the_file_is_as_before() {
         assert!(matches!(after_a_crash(Ok("one".into())), Ok(Plan::Write { content, .. }) if content == b"one two"));
-        assert!(matches!(after_a_crash(Ok("one two".into())), Ok(Plan::Done)));
+        assert!(matches!(after_a_crash(Ok("one two".into())), Ok(Plan::Done { .. })));
     }
 
     #[test]

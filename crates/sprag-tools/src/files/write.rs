@@ -22,20 +22,23 @@ impl Op for WriteFile {
         Box::pin(async move {
             let place = Place::new(&context, &args)?;
             let content = args.get("content").cloned().ok_or_else(|| invalid("`content` is missing"))?;
-            let watcher = context.clone();
-            let write = move || {
-                let staged = place.stage(&text::encode(&content))?;
-                if watcher.is_cancelled() {
-                    return Err(Failure::NotStarted);
-                }
-                place.commit(staged)?.map_err(Failure::Uncertain)?;
-                Ok(place.written())
-            };
-            context.blocking(write).await.map_err(Failure::Uncertain)?
+            write(&context, place.clone(), content).await.map(|()| place.written())
         })
     }
 }
 
 fn refine(site: &mut Site<'_>) {
     check(site, "path", check_path);
+}
+
+pub async fn write(context: &Context, place: Place, content: Value) -> Result<(), Failure> {
+    let watcher = context.clone();
+    let write = move || {
+        let staged = place.stage(&text::encode(&content))?;
+        if watcher.is_cancelled() {
+            return Err(Failure::NotStarted);
+        }
+        place.commit(staged)?.map_err(Failure::Uncertain)
+    };
+    context.blocking(write).await.map_err(Failure::Uncertain)?
 }

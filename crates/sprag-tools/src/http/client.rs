@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, Response, redirect, retry};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, redirect, retry};
 use sprag_core::{Code, Error};
 use sprag_runtime::Context;
 use tokio::sync::OnceCell;
@@ -25,17 +25,26 @@ pub struct Clients([[OnceCell<Client>; 2]; 2]);
 impl Clients {
     /// A write must not be `pooled`: if a connection had gone stale, nobody could tell whether the request arrived.
     pub async fn get(&self, context: &Context, tls: bool, pooled: bool) -> Result<&Client, Error> {
-        let build = || async move {
-            context.blocking(move || build(tls, pooled)).await?.map_err(|error| {
-                Error::new(Code::HttpFailed, format!("nothing was sent: cannot set up the client: {}", causes(error)))
-                    .hint("install the system's CA certificates, or name a file of them in SSL_CERT_FILE")
-            })
+        let set_up = move |builder: ClientBuilder| match pooled {
+            true => builder.pool_idle_timeout(IDLE_TIMEOUT),
+            false => builder.pool_max_idle_per_host(0).connector_layer(MapResponseLayer::new(note_connection)),
         };
-        self.0[usize::from(tls)][usize::from(pooled)].get_or_try_init(build).await
+        self.0[usize::from(tls)][usize::from(pooled)].get_or_try_init(|| build(context, tls, set_up)).await
     }
 }
 
-fn build(tls: bool, pooled: bool) -> reqwest::Result<Client> {
+pub async fn build(
+    context: &Context,
+    tls: bool,
+    set_up: impl FnOnce(ClientBuilder) -> ClientBuilder + Send + 'static,
+) -> Result<Client, Error> {
+    context.blocking(move || set_up(builder(tls)).build()).await?.map_err(|error| {
+        Error::new(Code::HttpFailed, format!("nothing was sent: cannot set up the client: {}", causes(error)))
+            .hint("install the system's CA certificates, or name a file of them in SSL_CERT_FILE")
+    })
+}
+
+fn builder(tls: bool) -> ClientBuilder {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
     let provider = rustls::crypto::ring::default_provider();
     // This fails only if the program has chosen a provider already, which is then used.
@@ -45,11 +54,7 @@ fn build(tls: bool, pooled: bool) -> reqwest::Result<Client> {
         .redirect(redirect::Policy::none())
         .retry(retry::never())
         .connect_timeout(CONNECT_TIMEOUT);
-    let builder = match pooled {
-        true => builder.pool_idle_timeout(IDLE_TIMEOUT),
-        false => builder.pool_max_idle_per_host(0).connector_layer(MapResponseLayer::new(note_connection)),
-    };
-    if tls { builder } else { builder.tls_certs_only([]) }.build()
+    if tls { builder } else { builder.tls_certs_only([]) }
 }
 
 /// Without a pool, a connection is made inside the future of its request, and so within the scope of `send`.

@@ -17,6 +17,7 @@ use crate::mask::Mask;
 use crate::text::excerpt;
 
 const MAX_REDIRECTS: usize = 10;
+const MAX_BODY: usize = 64 << 20;
 
 struct Exchange<'a> {
     context: &'a Context,
@@ -109,15 +110,7 @@ impl Exchange<'_> {
     /// Turns the request into the one that a redirect asks for.
     fn redirect(&mut self, head: &Head, count: usize) -> Result<(), String> {
         let Request { method, url, headers, .. } = &mut self.request;
-        let target = head.headers.get(LOCATION).and_then(|location| url.join(&header_text(location)).ok());
-        let target = match target.filter(|target| matches!(target.scheme(), "http" | "https")) {
-            _ if count > MAX_REDIRECTS => return Err(format!("more than {MAX_REDIRECTS} times")),
-            None => return Err("to something that is no HTTP URL".into()),
-            Some(target) if url.scheme() == "https" && target.scheme() == "http" => {
-                return Err("from https to http".into());
-            }
-            Some(target) => target,
-        };
+        let target = redirect_target(url, head, count)?;
         if target.origin() != url.origin() {
             headers.clear();
         }
@@ -132,7 +125,7 @@ impl Exchange<'_> {
     }
 
     async fn judge(&self, head: &Head, response: Response) -> Result<Value, Failure> {
-        let body = read_body(response).await;
+        let body = read_body(response, MAX_BODY).await;
         let output = body.as_ref().map_err(Clone::clone).and_then(|body| match self.request.method {
             Method::HEAD => Ok(Value::Null),
             _ => head.output(body, self.request.parse),
@@ -178,6 +171,17 @@ impl Exchange<'_> {
     fn accepted_write(&self) -> Option<&Head> {
         let is_done = |reply: &&Head| reply.status.is_success() || reply.status == StatusCode::SEE_OTHER;
         self.reply.as_ref().filter(is_done).filter(|_| self.context.effect() == Effect::Once)
+    }
+}
+
+/// Where the redirect number `count` leads from `url`, or why it is not followed.
+pub fn redirect_target(url: &Url, head: &Head, count: usize) -> Result<Url, String> {
+    let target = head.headers.get(LOCATION).and_then(|location| url.join(&header_text(location)).ok());
+    match target.filter(|target| matches!(target.scheme(), "http" | "https")) {
+        _ if count > MAX_REDIRECTS => Err(format!("more than {MAX_REDIRECTS} times")),
+        None => Err("to something that is no HTTP URL".into()),
+        Some(target) if url.scheme() == "https" && target.scheme() == "http" => Err("from https to http".into()),
+        Some(target) => Ok(target),
     }
 }
 

@@ -1,8 +1,12 @@
-//! The `http` op.
+//! The `http` op and the `web_fetch` tool.
 
+mod address;
 mod body;
 mod client;
 mod exchange;
+mod fetch;
+mod html;
+mod page;
 mod request;
 mod response;
 
@@ -15,6 +19,7 @@ use sprag_runtime::{BoxFuture, Context, Failure, Op};
 
 use crate::arguments::{check, is_written, report};
 use client::Clients;
+pub use fetch::WebFetch;
 use request::Request;
 use response::Parse;
 

@@ -11,7 +11,6 @@ use super::client::causes;
 use crate::arguments::choice;
 use crate::text::{self, UNKNOWN_MIME};
 
-const MAX_BODY: usize = 64 << 20;
 /// Types of text outside `text/*` that have no `+xml` suffix.
 const TEXT_SUBTYPES: [&str; 9] =
     ["xml", "javascript", "yaml", "x-yaml", "toml", "x-ndjson", "jsonl", "sql", "x-www-form-urlencoded"];
@@ -36,18 +35,18 @@ pub struct Head {
     pub headers: HeaderMap,
 }
 
-pub async fn read_body(mut response: Response) -> Result<Vec<u8>, Error> {
+pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, Error> {
     let too_large = || {
-        Error::new(Code::OutputTooLarge, format!("its body is larger than {} MiB", MAX_BODY >> 20))
+        Error::new(Code::OutputTooLarge, format!("its body is larger than {} MiB", limit >> 20))
             .hint("ask for a part of it, or download it to a file with `run` and curl")
     };
-    if response.content_length().is_some_and(|length| length > MAX_BODY as u64) {
+    if response.content_length().is_some_and(|length| length > limit as u64) {
         return Err(too_large());
     }
     let cut = |error| Error::new(Code::HttpFailed, format!("its body was cut: {}", causes(error)));
     let mut body = Vec::new();
     while let Some(piece) = response.chunk().await.map_err(cut)? {
-        if body.len() + piece.len() > MAX_BODY {
+        if body.len() + piece.len() > limit {
             return Err(too_large());
         }
         body.extend_from_slice(&piece);
@@ -95,11 +94,11 @@ impl Head {
         self.text(body).map_or_else(|_| self.bytes(body), Value::from)
     }
 
-    fn mime(&self) -> Option<Mime> {
+    pub fn mime(&self) -> Option<Mime> {
         self.headers.get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()
     }
 
-    fn natural_parse(&self) -> Option<Parse> {
+    pub fn natural_parse(&self) -> Option<Parse> {
         let mime = self.mime()?;
         let (subtype, suffix) = (mime.subtype().as_str(), mime.suffix().map(|suffix| suffix.as_str()));
         Some(if subtype == "json" || suffix == Some("json") {

@@ -1,5 +1,7 @@
-//! The `run` and `shell` ops.
+//! The `run` and `shell` ops, and the `bash` tool.
 
+mod bash;
+mod bash_state;
 mod capture;
 mod group;
 mod launch;
@@ -17,6 +19,7 @@ use sprag_core::{Effect, Error, Map, Type, Value};
 use sprag_runtime::{BoxFuture, Context, Failure, Op, Remains};
 
 use crate::arguments::{check, given, is_written, ok_list};
+pub use bash::Bash;
 use output::Parse;
 
 #[derive(Clone, Copy)]

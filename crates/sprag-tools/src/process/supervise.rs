@@ -139,11 +139,11 @@ impl Watch<'_> {
     }
 }
 
-fn killed(status: ExitStatus) -> String {
+pub fn killed(status: ExitStatus) -> String {
     // The standard library knows the names: "signal: 9 (SIGKILL)".
     format!("was killed by {}", status.to_string().replace("signal: ", "signal "))
 }
 
-fn lost(error: io::Error) -> Failure {
+pub fn lost(error: io::Error) -> Failure {
     Failure::Uncertain(Error::new(Code::CommandFailed, format!("lost sight of the process: {error}")))
 }

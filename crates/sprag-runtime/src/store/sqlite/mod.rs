@@ -172,4 +172,8 @@ impl Store for SqliteStore {
         let Some(head) = self.read(|db| read::head(db, run))? else { return Ok(false) };
         self.lock.is_taken(run, head.key).map_err(|error| self.error(error))
     }
+
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.folder.path)
+    }
 }
