@@ -156,7 +156,7 @@ impl Signature {
     /// (bytes) and `notes`, which later calls of the agent get. A failure may carry the same as its `value`.
     pub fn tool(name: &str, description: &str, parameters: &str, effect: Effect) -> Self {
         let schema = crate::value::from_json(parameters).expect("the parameters of a built-in tool are JSON");
-        let takes = Type::declared(&schema).expect("the parameters of a built-in tool are a JSON Schema");
+        let takes = Type::Schema(Arc::new(crate::fields::Schema::built_in(schema)));
         let signature = Self::new(name, Arguments::Typed(takes), effect, Type::Object);
         Self { reach: Reach::Model, description: description.into(), ..signature }
     }

@@ -1,6 +1,7 @@
 //! JSON Schema. The library that validates it is used here alone.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use super::{Field, Problem, Type};
 use crate::value::shorten;
@@ -64,7 +65,7 @@ pub struct Schema {
     json: Value,
     shape: Type,
     is_derived: bool,
-    validator: jsonschema::Validator,
+    validator: OnceLock<jsonschema::Validator>,
 }
 
 impl fmt::Debug for Schema {
@@ -99,9 +100,13 @@ impl Schema {
     }
 
     fn compile(json: Value, derived: bool) -> Result<Self, String> {
-        let options = jsonschema::options().should_validate_formats(true);
-        let validator = options.build(&serde(&json)).map_err(|why| format!("this is no valid JSON Schema: {why}"))?;
+        let validator = validator(&json)?.into();
         Ok(Self { shape: shape_of(&json, &json, derived, 0), json, is_derived: derived, validator })
+    }
+
+    /// A schema of sprag's own. It is compiled when first used, since most processes never use it.
+    pub(crate) fn built_in(json: Value) -> Self {
+        Self { shape: shape_of(&json, &json, false, 0), json, is_derived: false, validator: OnceLock::new() }
     }
 
     pub fn json(&self) -> &Value {
@@ -135,7 +140,8 @@ impl Schema {
     }
 
     fn validate(&self, value: &Value, json: &serde_json::Value, path: &[String], problems: &mut Vec<Problem>) {
-        for error in self.validator.iter_errors(json).take(20) {
+        let validator = self.validator.get_or_init(|| validator(&self.json).expect("a built-in schema is valid"));
+        for error in validator.iter_errors(json).take(20) {
             let inner = error.instance_path().to_string();
             let path: Vec<String> = path.iter().cloned().chain(inner.split('/').skip(1).map(str::to_owned)).collect();
             let message = match (self.json.get("enum"), inner.is_empty()) {
@@ -145,6 +151,11 @@ impl Schema {
             problems.push(Problem::new(&path, message));
         }
     }
+}
+
+fn validator(schema: &Value) -> Result<jsonschema::Validator, String> {
+    let options = jsonschema::options().should_validate_formats(true);
+    options.build(&serde(schema)).map_err(|why| format!("this is no valid JSON Schema: {why}"))
 }
 
 /// The JSON of a value with the data of its bytes left out, since no derived schema looks at it.
