@@ -9,20 +9,20 @@ use crate::project::Project;
 
 /// The report of a new run of one step, whose value is the output `a`.
 #[track_caller]
-fn run(project: &Project, step: &str) -> Value {
+pub fn run(project: &Project, step: &str) -> Value {
     project.write("flow.yaml", &format!("steps: [{{id: a, {step}}}]\noutputs: {{a: '{{{{ a }}}}'}}"));
     project.drive(&["run", "flow.yaml"])
 }
 
 #[track_caller]
-fn value(project: &Project, step: &str) -> Value {
+pub fn value(project: &Project, step: &str) -> Value {
     let report = run(project, step);
     assert_eq!(report["status"], "completed", "{report}");
     report["outputs"]["a"].clone()
 }
 
 #[track_caller]
-fn assert_fails(project: &Project, step: &str, code: &str, text: &str) {
+pub fn assert_fails(project: &Project, step: &str, code: &str, text: &str) {
     let error = &run(project, step)["error"];
     assert_eq!(error["code"], code, "{error}");
     assert!(format!("{} {}", error["message"], error["hint"]).contains(text), "{error}");
@@ -40,6 +40,25 @@ fn text_is_read_as_it_is_without_its_byte_order_mark() {
     {
         project.write_bytes("in/a.txt", data);
         assert_eq!(value(&project, "read_file: in/a.txt"), "é\r\n");
+    }
+}
+
+#[test]
+fn a_range_of_lines_may_end_past_the_file_but_not_start_there() {
+    let project = Project::new();
+    project.write_bytes("a", b"one\r\ntwo\n\nfour");
+    for (range, text) in
+        [("end_line: 1", "one\r\n"), ("start_line: 2, end_line: 3", "two\n\n"), ("start_line: 4, end_line: 9", "four")]
+    {
+        assert_eq!(value(&project, &format!("read_file: {{path: a, {range}}}")), text);
+    }
+    assert_fails(&project, "read_file: {path: a, start_line: 5}", "file_failed", "ends with line 4");
+    for (range, why) in [
+        ("start_line: 0", "counted from 1"),
+        ("start_line: 3, end_line: 2", "past `end_line`"),
+        ("end_line: 2, parse: bytes", "only text has lines"),
+    ] {
+        assert!(project.check_fails(&format!("steps: [{{id: a, read_file: {{path: a, {range}}}}}]")).contains(why));
     }
 }
 
