@@ -1,6 +1,7 @@
 mod agents;
 mod batches;
 mod blocks;
+mod built_in_tools;
 mod check;
 mod children;
 mod commands;
@@ -18,6 +19,7 @@ mod project;
 mod reruns;
 mod resume;
 mod rows;
+mod searches;
 mod stopping;
 mod streams;
 mod templates;

@@ -79,6 +79,11 @@ impl Reply {
         Self { status, headers: String::new(), actions }.header("content-type", "application/json")
     }
 
+    /// A response with no header or body yet.
+    pub fn bare(status: u16) -> Self {
+        Self { status, headers: String::new(), actions: Vec::new() }
+    }
+
     pub fn error(status: u16, code: &str, message: &str) -> Self {
         Self::json(status, json!({"error": {"code": code, "message": message}}))
     }
