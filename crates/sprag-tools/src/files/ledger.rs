@@ -6,7 +6,6 @@ use sprag_core::{Code, Error, Value};
 use sprag_runtime::Context;
 
 use super::disk::Place;
-use crate::text::escaped;
 
 /// The ledger's entry for one file.
 pub struct Seen {
@@ -14,9 +13,10 @@ pub struct Seen {
     digest: Option<Value>,
 }
 
-/// The key of the note for a `Place::confined`. All the links to one file share it.
+/// The key of the note for a `Place::confined`. All the links to one file share it. It is a digest, since the gate
+/// would mask a secret that happens to be part of the path.
 pub fn key(place: &Place) -> String {
-    format!("file:{}", escaped(place.path.as_os_str().as_encoded_bytes()))
+    format!("file:{}", digest([place.path.as_os_str().as_encoded_bytes()]))
 }
 
 impl Seen {

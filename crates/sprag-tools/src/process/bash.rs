@@ -4,7 +4,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use sprag_core::catalog::{Signature, Target};
-use sprag_core::value::shorten;
+use sprag_core::value::{digest, shorten};
 use sprag_core::{Code, Effect, Error, Value, format_duration};
 use sprag_runtime::{BoxFuture, Context, Failure, Op, Remains};
 
@@ -65,7 +65,7 @@ impl Op for Bash {
 async fn run(context: &Context, args: &Value) -> Result<Value, Failure> {
     let (command, limit) = (command(args)?, time_limit(args)?);
     // A thread may go on in another workspace, where this state would send commands to the wrong project.
-    let key = format!("bash:{}", context.workspace().display());
+    let key = format!("bash:{}", digest([context.workspace().as_os_str().as_encoded_bytes()]));
     let state = context.note(&key).await?.map_or_else(State::default, |note| State::from_note(&note));
     if let Some(reset) = state.without_lost_folder() {
         let error = Error::new(Code::CommandFailed, format!("nothing was run: the folder {} is gone", state.folder()));

@@ -111,7 +111,10 @@ impl State {
             end.variables.iter().filter(|(name, it)| start.variables.get(*name) != Some(it)).collect();
         changed.sort_by_key(|(_, value)| value.len());
         for (name, value) in changed {
-            match room.checked_sub(name.len() + value.len() + 2).filter(|_| !is_secret(value)) {
+            match room
+                .checked_sub(name.len() + value.len() + 2)
+                .filter(|_| !is_secret(name.as_bytes()) && !is_secret(value))
+            {
                 Some(left) => {
                     room = left;
                     state.variables.insert(name.to_string(), Some(value.to_vec()));
