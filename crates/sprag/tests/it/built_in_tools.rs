@@ -36,7 +36,8 @@ impl Agent {
         let tools = "[read_file, write_file, edit_file, glob, grep, bash, web_fetch]";
         let policy =
             if self.options.contains("policy") { String::new() } else { format!("policy: {{allow: {tools}}}") };
-        format!("steps: [{{id: a, agent: {{model: main, prompt: Go, tools: {tools}, {} {policy}}}}}]", self.options)
+        let fixed = "model: main, prompt: Go, context_tokens: 10000000";
+        format!("steps: [{{id: a, agent: {{{fixed}, tools: {tools}, {} {policy}}}}}]", self.options)
     }
 
     /// Has the model make these calls, each in a turn of its own.

@@ -37,11 +37,11 @@ fn the_folder_and_exported_variables_carry_over_and_nothing_else() {
 
 #[test]
 fn the_state_goes_on_with_a_thread_and_not_without_one() {
-    for (options, expected) in [("thread: t,", "sub 1\n"), ("", "\n")] {
+    for (options, expected) in [("thread: t,", "in sub 1\n"), ("", "in\n")] {
         let mut agent = Agent::new();
         agent.options = options;
         agent.calls([bash("mkdir sub; cd sub; export A=1")]);
-        assert_eq!(agent.calls([bash("echo $(pwd | grep -o sub$) $A")]), [expected]);
+        assert_eq!(agent.calls([bash("echo in $(pwd | grep -o sub$) $A")]), [expected]);
     }
 }
 

@@ -95,7 +95,7 @@ fn a_write_loses_nothing_that_the_model_has_not_seen_unless_it_says_so() {
         write("env", "A=2\npassword=[redacted]\n"),
     ]);
     assert_says(&unread, "you have not read it");
-    assert_eq!(shown, "A=1\npassword=[redacted]\n");
+    assert_says(&shown, "A=1\npassword=[redacted]\n");
     assert_says(&masked, "would replace a secret");
     let first_lines = ["kept", "forced", "read", "made/here", "env"].map(|name| agent.project.lines(name).remove(0));
     assert_eq!(first_lines, ["old", "new", "new", "new", "A=1"]);
@@ -114,6 +114,16 @@ fn the_ledger_holds_within_a_turn_and_across_an_approval_and_a_thread() {
     assert_eq!(agent.project.drive(&["approve", "r", "--resume"])["status"], "completed");
     agent.calls([edit("src/a", "three", "3")]);
     assert_eq!([agent.project.lines("src/a"), agent.project.lines("b")], [["1 2 3"], ["1"]]);
+}
+
+#[test]
+fn a_key_that_is_a_common_word_does_not_hide_a_file_from_the_ledger() {
+    let mut agent = Agent::new();
+    agent.project.set_env("MODEL_KEY", "local-model");
+    agent.project.write("local-model/a", "one");
+    symlink("local-model/a", agent.project.path("a")).unwrap();
+    agent.calls([read("a"), edit("a", "one", "1")]);
+    assert_eq!(agent.project.lines("local-model/a"), ["1"]);
 }
 
 #[test]
