@@ -1,6 +1,7 @@
 //! Prints sprag's speed and memory beside their targets. Every result is checked, and a wrong one is an error.
 
 mod latency;
+mod mock;
 mod process;
 
 use std::process::ExitCode;
@@ -9,10 +10,11 @@ use std::time::Duration;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Benchmark = fn() -> Result<Vec<Figure>>;
 
-const BENCHMARKS: [(&str, Benchmark); 5] = [
+const BENCHMARKS: [(&str, Benchmark); 6] = [
     ("one_step", process::one_step),
     ("fan_out", process::fan_out),
     ("stages", process::stages),
+    ("turns", process::turns),
     ("crossing", latency::crossing),
     ("barge_in", latency::barge_in),
 ];
@@ -64,5 +66,5 @@ fn main() -> ExitCode {
 fn print(name: &str, Figure { what, value, unit, target }: &Figure) {
     let verdict =
         target.map_or(String::new(), |most| format!("{} {most}", if *value < most { "under" } else { "MISSES" }));
-    println!("{name:<9} {what:<44} {value:>8.1} {unit:<3} {verdict}");
+    println!("{name:<9} {what:<44} {value:>8.2} {unit:<3} {verdict}");
 }

@@ -12,6 +12,7 @@ use crate::{Figure, Result, quantile, workflow};
 
 struct Sample {
     wall: Duration,
+    cpu: Duration,
     megabytes: f64,
 }
 
@@ -40,7 +41,7 @@ fn measure(folder: &Path, args: &[&str], result: u64) -> Result<Sample> {
     if serde_json::from_str::<serde_json::Value>(&report)?["outputs"]["result"] != result {
         return Err(format!("the result should be {result}: {report:.2000}").into());
     }
-    Ok(Sample { wall, megabytes: usage.maxrss as f64 / 1e6 })
+    Ok(Sample { wall, cpu: usage.utime + usage.stime, megabytes: usage.maxrss as f64 / 1e6 })
 }
 
 pub fn one_step() -> Result<Vec<Figure>> {
@@ -95,5 +96,25 @@ pub fn stages() -> Result<Vec<Figure>> {
         Figure::new("the same, killed late and resumed", resumed.megabytes, "MB", 100.0),
         Figure::new("their journal", size as f64 / 1e6, "MB", None),
         Figure::new("an item through all three stages", whole.wall.as_secs_f64() * 1e6 / COUNT as f64, "µs", None),
+    ])
+}
+
+pub fn turns() -> Result<Vec<Figure>> {
+    const TURNS: u64 = 200;
+    let (url, input) = (crate::mock::serve(TURNS)?, format!("turns={TURNS}"));
+    let (mut cpu, mut wall, mut size) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..9 {
+        let folder = scratch()?;
+        let text = std::fs::read_to_string(workflow("turns"))?.replace("${MOCK_URL}", &url);
+        std::fs::write(folder.path().join("turns.yaml"), text)?;
+        let sample = measure(folder.path(), &["run", "turns.yaml", "-i", &input], TURNS)?;
+        cpu.push(sample.cpu);
+        wall.push(sample.wall);
+        size = size.max(stored(folder.path())?);
+    }
+    Ok(vec![
+        Figure::new("CPU a turn of 200, median", quantile(&mut cpu, 0.5) / 1e3 / TURNS as f64, "ms", 1.0),
+        Figure::new("time a turn, median", quantile(&mut wall, 0.5) / 1e3 / TURNS as f64, "ms", None),
+        Figure::new("the store afterwards", size as f64 / 1e6, "MB", 0.7),
     ])
 }
