@@ -33,7 +33,10 @@ fn answer(mut socket: &TcpStream, turns: &mut impl Iterator<Item = Option<u64>>)
         let (delta, reason) = match turns.next().flatten() {
             Some(turn) => {
                 let function = json!({"name": "page", "arguments": json!({"number": turn}).to_string()});
-                (json!({"tool_calls": [{"index": 0, "id": format!("call_{turn}"), "function": function}]}), "tool_calls")
+                (
+                    json!({"tool_calls": [{"index": 0, "id": format!("call_{turn}"), "function": function}]}),
+                    "tool_calls",
+                )
             }
             None => (json!({"content": "Done."}), "stop"),
         };

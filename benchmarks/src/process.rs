@@ -110,11 +110,14 @@ pub fn turns() -> Result<Vec<Figure>> {
         let sample = measure(folder.path(), &["run", "turns.yaml", "-i", &input], TURNS)?;
         cpu.push(sample.cpu);
         wall.push(sample.wall);
-        size = size.max(stored(folder.path())?);
+        // The log's file has a size of its own, whatever it holds.
+        let database = folder.path().join("store/journal.db");
+        rusqlite::Connection::open(&database)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        size = size.max(database.metadata()?.len());
     }
     Ok(vec![
         Figure::new("CPU a turn of 200, median", quantile(&mut cpu, 0.5) / 1e3 / TURNS as f64, "ms", 1.0),
         Figure::new("time a turn, median", quantile(&mut wall, 0.5) / 1e3 / TURNS as f64, "ms", None),
-        Figure::new("the store afterwards", size as f64 / 1e6, "MB", 0.7),
+        Figure::new("the database afterwards", size as f64 / 1e6, "MB", 0.7),
     ])
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::meter::Activity;
-use super::node::{Id, Part, Phase, Place};
+use super::node::{Channel, Id, Part, Place};
 use super::stream::{Closed, Log, LogAt};
 use super::{Machine, Misfit};
 use crate::journal::{Body, StopReason};
@@ -172,9 +172,10 @@ impl Machine {
         let is_write = |id: Id| {
             self.nodes[id].step.effect_of_op() == Effect::Once && self.nodes[id].live.activity == Activity::Excused
         };
-        // A `receive` that is held back has its message, so its wait is for nobody outside.
-        let held_receivers = self.live.stalled.iter().filter(|id| matches!(self.nodes[**id].phase, Phase::Waiting(..)));
-        let waits = self.counts.waits - held_receivers.count() as i64;
+        // A `receive` that is held back has its message, so neither it nor those behind it wait for anyone outside.
+        let is_held = |channel: &&Channel| channel.listeners.iter().any(|id| self.live.stalled.contains(id));
+        let held_receivers: usize = self.channels.values().filter(is_held).map(|channel| channel.listeners.len()).sum();
+        let waits = self.counts.waits - held_receivers as i64;
         let must_go_on = |id: &Id| waits == 0 || (self.counts.timers == 0 && is_write(*id));
         let id = self.live.stalled.iter().copied().find(must_go_on)?;
         self.live.stalled.remove(&id);

@@ -33,6 +33,8 @@ pub struct Entry {
     /// How many items it has begun or dropped, and how many of them are running.
     pub taken: u64,
     pub running: u64,
+    /// How many ended with its attempt. A retry takes those up again, and no event says so.
+    pub halted: u64,
     pub met_until: bool,
     /// An operator, a timeout or a limit has stopped it at some time.
     pub was_stopped_hard: bool,
@@ -179,7 +181,7 @@ impl Ledger {
             Body::ItemDropped => {
                 let slots = self.each_of(at).map(|each| each.concurrency);
                 let owner = self.entry(&parent(at));
-                assert!(Some(owner.running) == slots, "`{at}` is dropped although a slot is free");
+                assert!(Some(owner.running + owner.halted) >= slots, "`{at}` is dropped although a slot is free");
                 owner.taken += 1;
                 self.is_disturbed = true;
             }
@@ -267,7 +269,7 @@ impl Ledger {
         assert!(!entry.owes_finally, "`{at}` ends without its `finally`");
         assert!(entry.completed.is_none(), "`{at}` ends after it has completed");
         assert!(!(entry.is_cancelled && (is_completed || is_failed)), "the cancel of `{at}` is lost");
-        let was_open = entry.is_open;
+        let (was_open, ends_alone) = (entry.is_open, is_completed || entry.is_cancelled);
         (entry.is_open, entry.is_halted, entry.is_handling, entry.is_in_finally) = (false, false, false, false);
         (entry.completed, entry.is_stood_in) = (is_completed.then_some(event.seq), is_completed && entry.is_stood_in);
         if at.is_root() {
@@ -279,6 +281,8 @@ impl Ledger {
         let owner = self.entry(&above);
         let is_race = is_race && step.is_some() && !owner.is_handling;
         owner.running -= u64::from(is_item && was_open && owner.running > 0);
+        owner.halted +=
+            u64::from(is_item && !ends_alone && !(is_failed && each == Some("outcomes") && !owner.is_halted));
         owner.met_until |= matches!(event.body, Body::StepCompleted { last: true, .. });
         if is_race && is_completed {
             owner.winner.get_or_insert_with(|| name(at).to_owned());

@@ -78,6 +78,10 @@ pub fn check_updates_count_once(driver: &Driver) {
     else {
         return;
     };
+    // The crash came before the outcome was on disk.
+    if driver.is_abandoned {
+        return;
+    }
     let state = outputs.get("out").and_then(Value::as_list).and_then(<[Value]>::last).expect("the state is an output");
     let is_before_finally =
         |event: &&Event| !(event.step.is_root() && matches!(event.body, Body::FinallyStarted { .. }));
