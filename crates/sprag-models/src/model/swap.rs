@@ -8,7 +8,7 @@ use super::{Route, SECTION};
 
 /// Refuses a swap of `name` that would change nothing, or that leads to no model. `workflow` has the swap.
 pub fn check_swap(workflow: &Workflow, name: &str) -> Result<(), Error> {
-    let uses = || workflow.ops.iter().filter(|used| used.signature.calls_model);
+    let uses = || workflow.ops.iter().filter(|used| used.signature.calls_model || used.signature.is_agent);
     let reaches = |used: &&OpUse| match model_of(used) {
         Some(model) => Route::passes(model, name, &used.resources),
         // A template may give any name that stands for something.
