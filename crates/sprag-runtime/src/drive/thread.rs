@@ -30,6 +30,19 @@ fn key(thread: &str) -> String {
     format!("thread/{thread}")
 }
 
+impl Engine {
+    /// The run that used the thread last. It holds the thread unless it is final.
+    pub async fn last_in_thread(&self, name: &str) -> Result<Option<String>, Error> {
+        let name = name.to_owned();
+        self.with_store(move |store| {
+            let Some(record) = store.record(&key(&name))? else { return Ok(None) };
+            let Thread { holder, .. } = from_record(&record.value, || format!("the thread `{name}`"))?;
+            Ok(store.run(&holder)?.map(|_| holder))
+        })
+        .await
+    }
+}
+
 pub(super) async fn claim(engine: &Engine, name: &str, run: &str) -> Result<Claim, Error> {
     loop {
         let wanted = key(name);

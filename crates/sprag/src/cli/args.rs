@@ -60,6 +60,17 @@ pub enum Command {
     /// Start a new run from one that has ended, reusing every step that is unchanged
     #[command(after_help = EXIT_CODES)]
     Rerun(Rerun),
+    /// Talk to a workflow's agent. Piped, each line of stdin is a message
+    #[command(after_help = EXIT_CODES)]
+    Chat {
+        /// The workflow. A message is its input `message`, or its one required text
+        file: String,
+        #[command(flatten)]
+        talk: Talk,
+    },
+    /// Talk to the built-in coding agent, which works in the current folder
+    #[command(after_help = EXIT_CODES)]
+    Code(Code),
     /// Say how a run stands, and what to type next
     Status {
         #[command(flatten)]
@@ -157,6 +168,31 @@ pub struct New {
     pub model: Vec<String>,
     #[command(flatten)]
     pub each: Each,
+}
+
+#[derive(Args)]
+pub struct Talk {
+    /// Go on with this conversation, or start one of this name [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    pub thread: Option<String>,
+    /// Use the model OTHER wherever the workflow names NAME, which is `main` if left out
+    #[arg(long, value_name = "[NAME=]OTHER")]
+    pub model: Vec<String>,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    #[command(flatten)]
+    pub limits: LimitFlags,
+}
+
+#[derive(Args)]
+pub struct Code {
+    /// The first message. If stdin is piped, all of it is added, and there is no further message
+    pub task: Option<String>,
+    /// Print the agent's workflow, to adapt it and use it with `chat`
+    #[arg(long, conflicts_with_all = ["task", "thread", "model", "pairs", "input", "limit"])]
+    pub print: bool,
+    #[command(flatten)]
+    pub talk: Talk,
 }
 
 #[derive(Args)]

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sprag_core::journal::{Report, Status};
+use sprag_core::journal::{Creation, Report, Status};
 use sprag_core::{Error, Value};
 use sprag_runtime::{DriveOptions, Driven, Driving, Engine, NewRun};
 use tokio::sync::mpsc;
@@ -29,6 +29,7 @@ pub struct Attendant {
     session: Session,
     how: Drive,
     rows: Rows,
+    workspace: PathBuf,
     shows_progress: bool,
     stays: mpsc::Receiver<Report>,
     pub options: DriveOptions,
@@ -36,15 +37,21 @@ pub struct Attendant {
 
 impl Attendant {
     pub fn of_new(session: &Session, new: &NewRun, how: Drive) -> Result<Self, Error> {
-        Self::new(session, new.batch.as_ref().map(|batch| batch.out.clone()), how)
+        Self::new(session, new.batch.as_ref().map(|batch| batch.out.clone()), new.workspace.clone(), how)
     }
 
     pub async fn of_recorded(session: &Session, engine: &Engine, run: &str, how: Drive) -> Result<Self, Error> {
-        let batch = engine.creation(run).await?.batch;
-        Self::new(session, batch.map(|batch| batch.get("out").and_then(Value::as_str).map(PathBuf::from)), how)
+        let Creation { batch, workspace, .. } = engine.creation(run).await?;
+        let out = batch.map(|batch| batch.get("out").and_then(Value::as_str).map(PathBuf::from));
+        Self::new(session, out, workspace.into(), how)
     }
 
-    fn new(session: &Session, batch_out: Option<Option<PathBuf>>, how: Drive) -> Result<Self, Error> {
+    fn new(
+        session: &Session,
+        batch_out: Option<Option<PathBuf>>,
+        workspace: PathBuf,
+        how: Drive,
+    ) -> Result<Self, Error> {
         let rows = batch_out.map_or(Rows::NoBatch, |out| out.map_or(Rows::Stdout, Rows::File));
         if how.events && rows == Rows::Stdout {
             return Err(invalid("a batch without `--out` prints its rows on stdout, so its events cannot go there"));
@@ -58,7 +65,7 @@ impl Attendant {
         (options.wait_for_timers, options.print_rows, options.on_stay) = (!how.no_wait, true, Some(on_stay));
         options.watch = how.events || shows_progress;
         options.stay_for_people = shows_progress && !is_for_programs && io::stdin().is_terminal();
-        Ok(Self { session: session.clone(), how, rows, shows_progress, stays, options })
+        Ok(Self { session: session.clone(), how, rows, workspace, shows_progress, stays, options })
     }
 
     pub async fn start(self, engine: Engine, new: NewRun) -> Result<Exit, Error> {
@@ -73,7 +80,7 @@ impl Attendant {
             biased;
             driving = engine.resume(run, self.options.clone()) => driving?,
             // The wait for another owner has no bound of its own.
-            () = signals.next(), if self.options.wait_for_owner => {
+            _ = signals.next(), if self.options.wait_for_owner => {
                 return self.print(&engine.report(run).await?.into()).map(|()| Exit::Stopped);
             }
         };
@@ -86,7 +93,8 @@ impl Attendant {
         let events = self.how.events.then(|| driving.watch(after)).map(|it| aside(|| inspect::print_events(it)));
         let stays = std::mem::replace(&mut self.stays, mpsc::channel(1).1);
         let ended = if self.shows_progress && driving.is_live() {
-            let terminal = Terminal::new(&self.session, &engine, self.options.stay_for_people, signals.came(), stays);
+            let can_ask = self.options.stay_for_people;
+            let terminal = Terminal::new(&self.session, &engine, &self.workspace, can_ask, signals.came(), stays);
             self.at_terminal(terminal, &engine, driving, &mut signals).await
         } else {
             self.tell_stay(stays);
@@ -106,7 +114,7 @@ impl Attendant {
         loop {
             tokio::select! {
                 ended = driving.end() => return ended,
-                () = signals.next() => driving.pause(std::mem::take(&mut grace)),
+                _ = signals.next() => driving.pause(std::mem::take(&mut grace)),
             }
         }
     }
@@ -183,7 +191,7 @@ impl Attendant {
             }
             None => {
                 let gap = if self.shows_progress { "\n" } else { "" };
-                print::aside(&format!("{gap}{}", report::describe(&self.session, report)));
+                print::aside(&format!("{gap}{}", report::describe(&self.session, report, &self.workspace)));
                 Ok(())
             }
         }

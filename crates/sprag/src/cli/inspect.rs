@@ -15,7 +15,10 @@ const PAGE: usize = 1000;
 pub async fn status(session: &Session, run: &str) -> Result<Exit, Error> {
     let (engine, run) = session.find(run).await?;
     let report = engine.report(&run).await?;
-    if session.json { print::json(&report) } else { print::out(&report::describe(session, &report)) }?;
+    match session.json {
+        true => print::json(&report),
+        false => print::out(&report::describe(session, &report, engine.creation(&run).await?.workspace.as_ref())),
+    }?;
     Ok(Exit::Done)
 }
 

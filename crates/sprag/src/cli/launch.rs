@@ -59,7 +59,7 @@ fn new_run(session: &Session, flags: New) -> Result<Option<NewRun>, Error> {
     Ok(Some(new))
 }
 
-fn with_missing(error: Error, workflow: &Workflow, given: &Map) -> Error {
+pub fn with_missing(error: Error, workflow: &Workflow, given: &Map) -> Error {
     let fields = workflow.inputs().fields().unwrap_or(&[]).iter();
     let missing =
         fields.filter(|field| !field.optional && field.default().is_none() && given.get(&field.name).is_none());

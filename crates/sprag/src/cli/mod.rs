@@ -1,6 +1,8 @@
 //! The command line: reads the arguments, carries out one command, and turns its outcome into an exit code.
 
 mod args;
+mod call;
+mod chat;
 mod check;
 mod drive;
 mod exit;
@@ -62,6 +64,8 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
         Command::Start { new } => launch::start(session, new).await,
         Command::Resume { run, limits, drive } => launch::resume(session, &run.run, &limits, drive).await,
         Command::Rerun(rerun) => launch::rerun(session, rerun).await,
+        Command::Chat { file, talk } => chat::chat(session, &file, talk).await,
+        Command::Code(flags) => chat::code(session, flags).await,
         Command::Status { run } => inspect::status(session, &run.run).await,
         Command::List(list) => inspect::list(session, list).await,
         Command::Show(show) => show::show(session, show).await,

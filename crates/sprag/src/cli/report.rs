@@ -7,12 +7,13 @@ use sprag_core::plan::Limit;
 use sprag_core::{Code, Error, Totals, Type, Value};
 use sprag_runtime::Tally;
 
+use super::call::{Row, Whole};
 use super::{Session, text};
 
 /// More pending entries than this are counted.
 const LISTED: usize = 10;
-/// How many characters of a call's arguments are shown.
-const ARGUMENTS: usize = 2000;
+/// How many characters of a call's arguments are shown, except at a prompt.
+const ARGUMENTS: usize = 20_000;
 
 pub fn headline(report: &Report) -> String {
     let standing = match report.status {
@@ -24,11 +25,11 @@ pub fn headline(report: &Report) -> String {
     format!("Run {} of {} {standing}{usage}.", report.run, text::one_line(&report.workflow))
 }
 
-pub fn describe(session: &Session, report: &Report) -> String {
+pub fn describe(session: &Session, report: &Report, workspace: &Path) -> String {
     let mut parts = vec![headline(report)];
     parts.extend(report.outputs.iter().map(text::pretty));
     parts.extend(report.error.iter().map(|error| failure(session, error)));
-    let advice = Advice { session, report };
+    let advice = Advice { session, report, workspace: Some(workspace) };
     parts.extend(report.pending.iter().take(LISTED).map(|entry| advice.entry(entry)));
     if report.pending.len() > LISTED {
         let all = session.command(&["status", &report.run, "--json"]);
@@ -38,7 +39,7 @@ pub fn describe(session: &Session, report: &Report) -> String {
     parts.join("\n\n")
 }
 
-fn failure(session: &Session, error: &Error) -> String {
+pub fn failure(session: &Session, error: &Error) -> String {
     format!("error[{}]: {}", text::one_line(error.code.as_str()), text::error(&session.localize(error.clone())))
 }
 
@@ -55,7 +56,13 @@ pub fn tally(session: &Session, tally: &Tally, out: Option<&Path>) -> String {
 }
 
 /// What a wait is for, to follow the address of its step.
-pub fn wait(wait: &Wait) -> String {
+pub fn wait(wait: &Wait, workspace: Option<&Path>) -> String {
+    // Whether the file is as it was before an uncertain write is just what is not known.
+    wait_with(wait, |tool, args| call(tool, args, workspace.filter(|_| wait.asks())))
+}
+
+/// The same, with `call` to put a call into words.
+pub fn wait_with(wait: &Wait, call: impl FnOnce(&str, &Value) -> String) -> String {
     let what = match wait {
         Wait::Question { prompt, .. } => format!("asks: {}", text::shown(prompt).trim_end()),
         Wait::Approval { tool, args, .. } => format!("needs approval to call {}", call(tool, args)),
@@ -82,13 +89,13 @@ pub fn wait(wait: &Wait) -> String {
     }
 }
 
-fn call(tool: &str, args: &Value) -> String {
-    let cut = if text::is_longer(args, ARGUMENTS) {
-        "\n(the arguments are cut here: `status --json` has them all)"
-    } else {
-        ""
-    };
-    format!("{} {}{cut}", text::one_line(tool), text::value(args, ARGUMENTS))
+fn call(tool: &str, args: &Value, workspace: Option<&Path>) -> String {
+    let Whole { heading, rows } = Whole::of(tool, args, workspace);
+    let whole = [heading].into_iter().chain(rows.iter().map(Row::plain)).collect::<Vec<_>>().join("\n");
+    match whole.char_indices().nth(ARGUMENTS) {
+        Some((end, _)) => format!("{}…\n(the arguments are cut here: `status --json` has them all)", &whole[..end]),
+        None => whole,
+    }
 }
 
 /// Why this process stays with a run that has nothing to do.
@@ -97,7 +104,7 @@ pub fn staying(session: &Session, report: &Report) -> String {
         (!matches!(entry.wait, Wait::Timer { .. }), matches!(entry.wait, Wait::Message { .. }), entry.wait.until())
     });
     let Some(entry) = soonest else { return headline(report) };
-    let advice = Advice { session, report }.entry(entry);
+    let advice = Advice { session, report, workspace: None }.entry(entry);
     let why = match entry.wait {
         Wait::Timer { .. } | Wait::Thread { .. } => "To leave a run waiting instead, use --no-wait.",
         _ => "The commands above work from another terminal.",
@@ -126,6 +133,7 @@ pub fn expected(ty: &Type) -> String {
 struct Advice<'a> {
     session: &'a Session,
     report: &'a Report,
+    workspace: Option<&'a Path>,
 }
 
 impl Advice<'_> {
@@ -133,7 +141,7 @@ impl Advice<'_> {
         let step = if entry.id.is_root() { "The run".into() } else { text::one_line(entry.id.as_str()) };
         let row = entry.run.as_ref().map_or(String::new(), |run| format!(" of {run}"));
         let commands: String = self.commands(entry).iter().map(|line| format!("\n    {line}")).collect();
-        format!("{step}{row} {}{commands}", text::indent(&wait(&entry.wait), "  "))
+        format!("{step}{row} {}{commands}", text::indent(&wait(&entry.wait, self.workspace), "  "))
     }
 
     fn commands(&self, entry: &Pending) -> Vec<String> {
@@ -152,7 +160,11 @@ impl Advice<'_> {
                 let expected = label(&format!("VALUE is {}:", expected(&ty.unwrap_or(Type::Any))));
                 vec![expected, command(&["answer", run, id, "--value", "VALUE"])]
             }
-            (Wait::Approval { .. } | Wait::Replay { .. }, _) => either(),
+            (Wait::Approval { args, .. } | Wait::Replay { args, .. }, _) => {
+                let is_veiled = args.to_string().contains("[redacted]");
+                let caution = "[redacted] hides part of this call. At a terminal's prompt, `show` reveals it.";
+                is_veiled.then(|| label(caution)).into_iter().chain(either()).collect()
+            }
             (Wait::Uncertain { .. }, _) => vec![
                 label("Find out. If it happened (add --value JSON if later steps read its result):"),
                 command(&["resolve", run, id, "completed"]),

@@ -76,19 +76,21 @@ async fn go_on(session: &Session, engine: Engine, run: &str, then: &Then, done: 
 pub async fn cancel(session: &Session, run: &str, step: Option<String>) -> Result<Exit, Error> {
     let (engine, run) = session.find(run).await?;
     let driven = engine.cancel(&run, &step.as_deref().map_or_else(Address::root, Address::from), &user()).await?;
-    stopped(session, driven, step.map(|step| format!("Cancelled {}. ", text::one_line(&step))))
+    stopped(session, &engine, driven, step.map(|step| format!("Cancelled {}. ", text::one_line(&step)))).await
 }
 
 pub async fn pause(session: &Session, run: &str, grace: Duration) -> Result<Exit, Error> {
     let (engine, run) = session.find(run).await?;
-    stopped(session, engine.pause(&run, grace).await?, None)
+    stopped(session, &engine, engine.pause(&run, grace).await?, None).await
 }
 
-fn stopped(session: &Session, driven: Driven, done: Option<String>) -> Result<Exit, Error> {
+async fn stopped(session: &Session, engine: &Engine, driven: Driven, done: Option<String>) -> Result<Exit, Error> {
     driven.warnings.into_iter().for_each(|warning| print::warning(&session.localize(warning)));
+    let workspace = engine.creation(&driven.report.run).await?.workspace;
+    let told = || report::describe(session, &driven.report, workspace.as_ref());
     match session.json {
         true => print::json(&driven.report),
-        false => print::out(&done.into_iter().chain([report::describe(session, &driven.report)]).collect::<String>()),
+        false => print::out(&done.into_iter().chain([told()]).collect::<String>()),
     }?;
     Ok(Exit::Done)
 }

@@ -28,7 +28,7 @@ impl Session {
         Ok(Self { registry: Arc::new(registry), json, folder, store, program: text::quote(program) })
     }
 
-    fn store_folder(&self) -> Result<PathBuf, Error> {
+    pub fn store_folder(&self) -> Result<PathBuf, Error> {
         let variable = || std::env::var_os("SPRAG_STORE").filter(|value| !value.is_empty()).map(PathBuf::from);
         let Some(given) = self.store.clone().or_else(variable) else {
             let nearest = self.folder.ancestors().map(|folder| folder.join(".sprag")).find(|store| store.exists());

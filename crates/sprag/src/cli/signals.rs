@@ -7,6 +7,13 @@ use std::time::Duration;
 use sprag_core::{Code, Error};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Came {
+    /// SIGINT, as from Ctrl-C.
+    Interrupt,
+    End,
+}
+
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
@@ -27,13 +34,19 @@ impl Signals {
         })
     }
 
-    pub async fn next(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
-        }
+    pub async fn next(&mut self) -> Came {
+        let came = tokio::select! {
+            _ = self.interrupt.recv() => Came::Interrupt,
+            _ = self.terminate.recv() => Came::End,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Came::End,
+        };
         self.came.store(true, Ordering::Relaxed);
+        came
+    }
+
+    /// Those that `next` has seen have been dealt with.
+    pub fn forget(&self) {
+        self.came.store(false, Ordering::Relaxed);
     }
 
     /// A flag for other threads, which is set once `next` has seen a signal.

@@ -30,6 +30,11 @@ pub fn clean(text: &str) -> String {
     cleaned + rest
 }
 
+/// The same, and tabs stay too.
+pub fn prose(text: &str) -> String {
+    text.split('\t').map(clean).collect::<Vec<_>>().join("\t")
+}
+
 pub fn one_line(text: &str) -> String {
     clean(text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
@@ -158,4 +163,27 @@ pub fn table(rows: &[Vec<String>]) -> Vec<String> {
         line.trim_end().to_owned()
     };
     rows.iter().map(line).collect()
+}
+
+pub fn width_of(c: char) -> usize {
+    if c.is_ascii() { 1 } else { console::measure_text_width(c.encode_utf8(&mut [0; 4])) }
+}
+
+/// Breaks lines between words where it can.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for paragraph in text.lines() {
+        let (mut line, mut used) = (String::new(), 0);
+        for c in paragraph.chars() {
+            if used + width_of(c) > width {
+                let rest = line.split_off(line.rfind(' ').map_or(line.len(), |space| space + 1));
+                used = rest.chars().map(width_of).sum();
+                lines.push(std::mem::replace(&mut line, rest));
+            }
+            line.push(c);
+            used += width_of(c);
+        }
+        lines.push(line);
+    }
+    lines
 }

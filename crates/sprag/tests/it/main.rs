@@ -2,6 +2,7 @@ mod agents;
 mod batches;
 mod blocks;
 mod built_in_tools;
+mod chat;
 mod check;
 mod children;
 mod commands;

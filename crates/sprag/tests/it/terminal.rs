@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::Pid;
 use serde_json::json;
 
@@ -15,7 +16,7 @@ use crate::mock_model::{MockModel, Reply};
 use crate::project::{Project, pending, until};
 
 /// `sprag` with a terminal as its stdin, stdout and stderr.
-struct Terminal {
+pub struct Terminal {
     child: Child,
     keys: File,
     printed: Arc<Mutex<Vec<u8>>>,
@@ -26,9 +27,13 @@ struct Terminal {
 impl Terminal {
     fn run(project: &Project, workflow: &str, args: &[&str]) -> Self {
         project.write("flow.yaml", workflow);
+        Self::spawn(project, &[&["run", "flow.yaml", "--id", "r"], args].concat())
+    }
+
+    pub fn spawn(project: &Project, args: &[&str]) -> Self {
         let pty = openpty(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
         let mut command = project.command(env!("CARGO_BIN_EXE_sprag"));
-        command.args(["run", "flow.yaml", "--id", "r"]).args(args);
+        command.args(args);
         let side = || pty.slave.try_clone().unwrap();
         let child = command.stdin(side()).stdout(side()).stderr(side()).spawn().unwrap();
         let (keys, printed) = (File::from(pty.master), Arc::<Mutex<Vec<u8>>>::default());
@@ -42,23 +47,33 @@ impl Terminal {
         Self { child, keys, printed, seen: 0 }
     }
 
-    fn printed(&self) -> String {
+    pub fn printed(&self) -> String {
         self.printed.lock().unwrap().utf8_chunks().map(|chunk| chunk.valid()).collect()
     }
 
     #[track_caller]
-    fn expect(&mut self, text: &str) -> &mut Self {
+    pub fn expect(&mut self, text: &str) -> &mut Self {
         self.seen += until(|| self.printed()[self.seen..].find(text)) + text.len();
         self
     }
 
-    fn press(&mut self, keys: &str) -> &mut Self {
+    pub fn signal(&mut self, signal: Signal) -> &mut Self {
+        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+        self
+    }
+
+    /// Whether typed keys show, and lines can be edited, as a shell leaves a terminal.
+    pub fn is_cooked(&self) -> bool {
+        tcgetattr(&self.keys).unwrap().local_flags.contains(LocalFlags::ECHO | LocalFlags::ICANON)
+    }
+
+    pub fn press(&mut self, keys: &str) -> &mut Self {
         self.keys.write_all(keys.as_bytes()).unwrap();
         self
     }
 
     #[track_caller]
-    fn exit_code(&mut self) -> i32 {
+    pub fn exit_code(&mut self) -> i32 {
         until(|| self.child.try_wait().unwrap()).code().unwrap()
     }
 }
@@ -127,7 +142,7 @@ fn a_question_that_is_answered_elsewhere_or_withdrawn_goes_away() {
 fn an_interrupt_or_the_end_of_input_at_a_prompt_leaves_the_run_resumable() {
     let project = Project::new();
     let mut terminal = Terminal::run(&project, NAME, &[]);
-    kill(Pid::from_raw(terminal.expect("> ").child.id() as i32), Signal::SIGINT).unwrap();
+    terminal.expect("> ").signal(Signal::SIGINT);
     assert_eq!(terminal.expect("sprag answer r name").exit_code(), 6);
     assert_eq!(Terminal::run(&project, NAME, &[]).expect("> ").press("\x04").exit_code(), 3);
     assert_eq!(Terminal::run(&project, NAME, &[]).expect("> ").press("Ada\n").exit_code(), 0);

@@ -77,7 +77,10 @@ impl Row {
         let result = match (&self.outputs, &self.error, self.pending.first()) {
             (Some(outputs), ..) => text::value(outputs, 100),
             (_, Some(error), _) => shorten(&text::one_line(&text::shown(&error.to_string())), 200),
-            (.., Some(entry)) => shorten(&text::one_line(&format!("{} {}", entry.id, report::wait(&entry.wait))), 100),
+            (.., Some(entry)) => shorten(
+                &text::one_line(&format!("{} {}", entry.id, report::wait_with(&entry.wait, crate::cli::call::brief))),
+                100,
+            ),
             _ => String::new(),
         };
         vec![self.row.to_string(), self.run.clone().unwrap_or("-".into()), self.status.to_string(), result]

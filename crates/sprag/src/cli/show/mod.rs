@@ -71,7 +71,7 @@ pub async fn show(session: &Session, flags: Show) -> Result<Exit, Error> {
             let (steps, folded) = if step.id.is_root() { (step.steps, step.folded) } else { (vec![step], [].into()) };
             return print_json(&report, &past, serde_json::json!({"steps": steps, "folded": folded}));
         }
-        lines.extend(words::tree(&step).into_iter().chain(words::details(&step)));
+        lines.extend(words::tree(&step, past.creation.workspace.as_ref()).into_iter().chain(words::details(&step)));
         if step.id.is_root() && !step.steps.is_empty() {
             let command = session.command(&["show", &run, "--step", "ADDRESS"]);
             lines.push(format!("\nTo see a step's arguments and whole value:\n    {command}"));

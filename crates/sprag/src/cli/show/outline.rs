@@ -7,7 +7,7 @@ use sprag_core::journal::{Source, Wait};
 use sprag_core::{Address, Error, Time, Totals, Value};
 
 use super::tree::{Decided, FEW, Node, State};
-use crate::cli::text;
+use crate::cli::{call, text};
 
 /// How many items at the start of a long list are shown.
 const FIRST: u64 = 3;
@@ -24,6 +24,12 @@ pub struct Step {
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
     pub attempts: u32,
+    /// For a call that a model chose, its tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// For the parts of an agent, what a person gets in place of the start of the value.
+    #[serde(skip)]
+    pub gist: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +67,7 @@ pub fn outline(id: Address, node: Node, folds: bool) -> Step {
 }
 
 fn step(id: Address, node: Node, folds: bool) -> Step {
-    let mut folded = BTreeMap::new();
+    let (gist, mut folded) = (gist(&node), BTreeMap::new());
     node.folded.values().for_each(|state| *folded.entry(*state).or_insert(0) += 1);
     let is_short = node.items.len() + node.folded.len() <= FEW;
     let last = node.items.keys().next_back().copied();
@@ -88,6 +94,8 @@ fn step(id: Address, node: Node, folds: bool) -> Step {
         started_at: node.started,
         ended_at: node.ended,
         attempts: node.attempts,
+        tool: node.call.map(|(tool, _)| tool.to_string()),
+        gist,
         args: node.args.filter(|_| !folds),
         value: node.value.filter(|_| value_preview.is_none()),
         value_preview,
@@ -102,5 +110,22 @@ fn step(id: Address, node: Node, folds: bool) -> Step {
         cost: node.usage.cost,
         steps,
         folded,
+    }
+}
+
+fn gist(node: &Node) -> Option<String> {
+    let value = node.value.as_ref();
+    if let Some((tool, args)) = &node.call {
+        let about = call::about(tool, args);
+        return Some(value.map_or(about.clone(), |value| format!("{about} → {}", call::gist(value)).trim().into()));
+    }
+    let said = call::start_of(value?.get("text")?.as_str()?);
+    match node.kind.as_deref()? {
+        "agent" => Some(said),
+        "llm" => {
+            let calls = sprag_models::turn::message(value?).ok()?.calls().count() as u64;
+            Some(if calls == 0 { said } else { format!("{said} ({})", text::count(calls, "call")).trim().into() })
+        }
+        _ => None,
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use sprag_core::journal::{Body, Decision, Event, Source, Wait};
+use sprag_core::journal::{Body, ChildRequest, Decision, Event, Source, Wait};
 use sprag_core::{Address, Error, Time, Totals, Value};
 
 /// A list of up to this many items is shown whole. Of a longer one, this many that did not complete are shown.
@@ -50,6 +50,8 @@ pub struct Node {
     /// The number of the attempt that was last started.
     attempt: u32,
     pub args: Option<Value>,
+    /// The tool that a model chose, with its arguments.
+    pub call: Option<(Arc<str>, Value)>,
     pub value: Option<Value>,
     /// Why it failed, or the last failure that it got over.
     pub error: Option<Error>,
@@ -131,6 +133,10 @@ impl Node {
             Body::OpPending { .. } => self.is_pending = true,
             Body::CallAdmitted { tool, args } => self.begin(event, Some(tool), Some(args)),
             Body::BlockStarted(opening) => self.begin(event, Some(&opening.kind), None),
+            Body::ChildStarted { request: ChildRequest::Tool { tool, args, .. }, .. } => {
+                self.call = Some((tool.clone(), args.clone()));
+                self.begin(event, Some(tool), Some(args));
+            }
             Body::ItemStarted { .. } | Body::ChildStarted { .. } | Body::VerifyStarted => self.begin(event, None, None),
             Body::WaitOpened(wait) => {
                 let kind = match **wait {

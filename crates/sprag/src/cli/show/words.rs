@@ -1,6 +1,7 @@
 //! The tree of steps as a person reads it.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use sprag_core::journal::{Decision, Source};
 use sprag_core::redact::redact;
@@ -29,12 +30,12 @@ fn counts(counts: &BTreeMap<State, u64>) -> String {
 type Rows = Vec<(Vec<String>, Vec<String>)>;
 
 /// A line for each step. The root, which is the run, gets none.
-pub fn tree(top: &Step) -> Vec<String> {
+pub fn tree(top: &Step, workspace: &Path) -> Vec<String> {
     let mut rows = vec![(["STEP", "KIND", "STATUS", "TOOK", "VALUE"].map(String::from).to_vec(), Vec::new())];
     if top.id.is_root() {
-        inside(top, "", &mut rows)
+        inside(top, &top.id, ("", workspace), &mut rows)
     } else {
-        add(top, top.id.as_str(), "", &mut rows)
+        add(top, top.id.as_str(), ("", workspace), &mut rows)
     }
     if let [(_, under)] = rows.as_slice()
         && under.is_empty()
@@ -45,32 +46,38 @@ pub fn tree(top: &Step) -> Vec<String> {
     text::table(&cells).into_iter().zip(under).flat_map(|(line, under)| [line].into_iter().chain(under)).collect()
 }
 
-fn inside(step: &Step, indent: &str, rows: &mut Rows) {
+/// A part of an address that is no step gets no line, so an agent's parts are named from it: `turn[0]/call[1]`.
+fn inside(step: &Step, from: &Address, at @ (indent, _): (&str, &Path), rows: &mut Rows) {
     for inner in &step.steps {
-        add(inner, inner.id.as_str()[step.id.as_str().len()..].trim_start_matches('/'), indent, rows);
+        match inner.status {
+            None => inside(inner, from, at, rows),
+            Some(_) => add(inner, inner.id.as_str()[from.as_str().len()..].trim_start_matches('/'), at, rows),
+        }
     }
     if let Some((_, under)) = rows.last_mut().filter(|_| !step.folded.is_empty()) {
         under.push(format!("{indent}… not shown without --all: {}", counts(&step.folded)));
     }
 }
 
-fn add(step: &Step, name: &str, indent: &str, rows: &mut Rows) {
+fn add(step: &Step, name: &str, (indent, workspace): (&str, &Path), rows: &mut Rows) {
     let took = step.started_at.zip(step.ended_at).map(|(start, end)| text::duration(end.since(start)));
     let preview = step.value_preview.as_deref().map(|preview| shorten(preview, VALUE));
+    let gist = step.gist.as_deref().filter(|gist| !gist.is_empty()).map(|gist| shorten(gist, VALUE));
     let cells = [
         Some(format!("{indent}{}", text::one_line(name))),
-        step.kind.as_deref().map(text::one_line),
+        step.tool.as_deref().or(step.kind.as_deref()).map(text::one_line),
         step.status.map(State::name),
         took,
-        step.value.as_ref().map(|value| text::value(value, VALUE)).or(preview),
+        gist.or_else(|| step.value.as_ref().map(|value| text::value(value, VALUE))).or(preview),
     ];
     let margin = format!("{indent}    ");
-    let under = remarks(step).into_iter().map(|remark| format!("{margin}{}", text::indent(&remark, &margin)));
+    let under =
+        remarks(step, workspace).into_iter().map(|remark| format!("{margin}{}", text::indent(&remark, &margin)));
     rows.push((cells.map(|cell| cell.unwrap_or("-".into())).to_vec(), under.collect()));
-    inside(step, &format!("{indent}  "), rows);
+    inside(step, &step.id, (&format!("{indent}  "), workspace), rows);
 }
 
-fn remarks(step: &Step) -> Vec<String> {
+fn remarks(step: &Step, workspace: &Path) -> Vec<String> {
     let reused = step.reused.map(|source| match source {
         Source::Cache => "from the cache",
         Source::Rerun => "reused from an earlier run",
@@ -81,7 +88,7 @@ fn remarks(step: &Step) -> Vec<String> {
         reused.map(String::from),
         (step.attempts > 1).then(|| format!("{} attempts", step.attempts)),
         (step.streamed > 0 && !is_model).then(|| format!("streamed {}", text::count(step.streamed, "item"))),
-        text::usage(&step.usage()).filter(|_| step.id.is_top_level() || step.steps.is_empty()),
+        text::usage(&step.usage()).filter(|_| step.id.is_top_level() || step.steps.is_empty() || step.tool.is_some()),
         step.stopped_by.as_ref().map(|by| format!("stopped by {}", text::one_line(by))),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().chain(step.decisions.iter().map(decision)).collect();
@@ -93,7 +100,7 @@ fn remarks(step: &Step) -> Vec<String> {
         format!("{word} {}: {}", text::one_line(error.code.as_str()), shorten(&text::shown(&error.message), 400))
     });
     let facts = (!facts.is_empty()).then(|| facts.join("; "));
-    facts.into_iter().chain(error).chain(step.wait.as_ref().map(report::wait)).collect()
+    facts.into_iter().chain(error).chain(step.wait.as_ref().map(|wait| report::wait(wait, Some(workspace)))).collect()
 }
 
 fn decision(Decided { decision, by, time }: &Decided) -> String {

@@ -45,7 +45,7 @@ impl Terminal {
 
     /// Returns whether it was settled.
     async fn ask_row(&mut self, run: &str, entry: &Pending, title: &str) -> Result<bool, Error> {
-        let Some(mut prompt) = Prompt::open(run, &entry.id, &entry.wait, title) else {
+        let Some(mut prompt) = Prompt::open(run, &entry.id, &entry.wait, title, &self.workspace) else {
             self.can_ask = false;
             return Ok(false);
         };

@@ -1,11 +1,15 @@
 //! What a person at a terminal sees while a run is driven. It works on a thread of its own, so it stalls no run.
 
 mod batch;
+mod calls;
+mod keyboard;
 mod prompt;
 mod screen;
 mod steps;
+mod talk;
 
 use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,9 +22,12 @@ use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 
 use super::{Session, report};
+pub use keyboard::{Mode, typed_ahead};
+pub use prompt::LONGEST_LINE;
 use prompt::{Prompt, Reply};
 use screen::Screen;
 use steps::Steps;
+pub use talk::Talk;
 
 /// How often the screen is drawn and the keyboard looked at.
 const TICK: Duration = Duration::from_millis(60);
@@ -35,7 +42,12 @@ pub fn is_watched() -> bool {
 pub struct Terminal {
     session: Session,
     engine: Engine,
+    workspace: PathBuf,
     screen: Screen,
+    /// In a chat, the transcript that takes the place of the steps.
+    talk: Option<Talk>,
+    /// In a chat, it is held while no prompt is open.
+    quiet: Option<Mode>,
     /// False once stdin has ended.
     can_ask: bool,
     /// Set by a signal.
@@ -57,11 +69,13 @@ impl Terminal {
     pub fn new(
         session: &Session,
         engine: &Engine,
+        workspace: &Path,
         can_ask: bool,
         pausing: Arc<AtomicBool>,
         stays: mpsc::Receiver<Report>,
     ) -> Self {
-        Self { session: session.clone(), engine: engine.clone(), screen: Screen::new(), can_ask, pausing, stays }
+        let (session, engine, workspace) = (session.clone(), engine.clone(), workspace.to_owned());
+        Self { session, engine, workspace, screen: Screen::new(), talk: None, quiet: None, can_ask, pausing, stays }
     }
 
     fn is_pausing(&self) -> bool {
@@ -82,6 +96,14 @@ impl Terminal {
         self.count_emits(&mut view);
         self.screen.draw(&[]);
         followed
+    }
+
+    /// Shows the run as a turn of a chat, from where `talk` left off.
+    pub async fn watch_turn(&mut self, driving: Driving, talk: Talk) -> (Talk, Result<(), Error>) {
+        self.talk = Some(talk);
+        let followed = self.watch(driving).await;
+        self.quiet = None;
+        (self.talk.take().unwrap_or_else(Talk::default), followed)
     }
 
     /// It reads the run's history too, which says what is open and how far each list has come.
@@ -111,17 +133,25 @@ impl Terminal {
     fn take(&mut self, view: &mut View, event: &Event) {
         let is_new = event.seq >= view.driving.first_seq();
         let is_emit = matches!(event.body, Body::Emit { .. });
-        view.emits += u32::from(is_new && is_emit);
-        if let Some(line) = view.steps.apply(event).filter(|_| is_new && (!is_emit || view.emits <= EMITS)) {
-            self.screen.say(line);
+        let (line, width) = (view.steps.apply(event), self.screen.width);
+        let call = view.steps.calls.apply(event, width);
+        if let Some(talk) = &mut self.talk {
+            self.screen.keep(talk.apply(event, call, width));
+        } else if is_new {
+            view.emits += u32::from(is_emit);
+            // The calls of every item of a list would bury the rest.
+            let agent = event.step.as_str().split_once("/turn[").map(|(agent, _)| agent).filter(|it| !it.contains('['));
+            let call = call.zip(agent).map(|(call, agent)| format!("  {agent} {}", call.replace('\n', "\n    ")));
+            line.filter(|_| !is_emit || view.emits <= EMITS).or(call).into_iter().for_each(|it| self.screen.say(it));
         }
         let waits = &view.steps.summary.waits;
         let is_gone = |(seq, prompt): &mut (u64, Prompt)| waits.get(&prompt.step).is_none_or(|(open, _)| open > seq);
         if let Some((_, prompt)) = view.prompt.take_if(is_gone) {
-            prompt.close(Some(&match &event.body {
+            let why = match &event.body {
                 Body::WaitDecided { by, .. } => format!("It was settled by {by}."),
                 _ => "It is no longer asked.".into(),
-            }));
+            };
+            prompt.close((!self.is_pausing()).then_some(&why));
         }
     }
 
@@ -138,7 +168,15 @@ impl Terminal {
         self.converse(view).await;
         if view.prompt.is_none() {
             let (height, width) = self.screen.room();
-            self.draw(view.steps.live(now(), (height.saturating_sub(1).max(1), width)), self.screen.can_redraw);
+            let room = (height.saturating_sub(1).max(1), width);
+            let live = match &self.talk {
+                Some(talk) => talk.live(&view.steps, now(), room, self.is_pausing()),
+                None => view.steps.live(now(), room),
+            };
+            if self.talk.is_some() && self.can_ask && self.screen.can_redraw && self.quiet.is_none() {
+                self.quiet = Mode::quiet();
+            }
+            self.draw(live, self.screen.can_redraw);
         }
         Ok(())
     }
@@ -168,7 +206,11 @@ impl Terminal {
                 let asked = waits.iter().filter(|(_, (_, wait))| wait.asks());
                 let Some((step, (seq, wait))) = asked.min_by_key(|(_, (seq, _))| *seq) else { return };
                 self.screen.draw(&[]);
-                view.prompt = Prompt::open(view.driving.run(), step, wait, step.as_str()).map(|it| (*seq, it));
+                self.quiet = None;
+                let caller = view.steps.calls.caller(step).filter(|_| self.talk.is_some());
+                let title = caller.unwrap_or_else(|| step.to_string());
+                view.prompt =
+                    Prompt::open(view.driving.run(), step, wait, &title, &self.workspace).map(|it| (*seq, it));
                 self.can_ask = view.prompt.is_some();
             }
         }
@@ -185,9 +227,10 @@ impl Terminal {
             // Every row of a batch would say the same.
             self.stays = mpsc::channel(1).1;
         }
-        live.extend(
-            self.is_pausing().then(|| "Pausing: running steps may finish. Ctrl-C again stops them now.".into()),
-        );
+        live.extend(self.is_pausing().then(|| match self.talk {
+            Some(_) => "Stopping. Ctrl-C again stops whatever still runs.".into(),
+            None => "Pausing: running steps may finish. Ctrl-C again stops them now.".into(),
+        }));
         if screen::is_in_front() {
             self.screen.draw(&live);
         }

@@ -2,25 +2,33 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
 
 use console::Style;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{FlushArg, tcflush};
 use sprag_core::journal::{Decision, Wait};
-use sprag_core::{Address, Code, Error, Type};
+use sprag_core::redact::redact;
+use sprag_core::{Address, Code, Error, Type, Value};
 use sprag_runtime::{Engine, Verdict, user};
 
+use super::screen;
+use crate::cli::call::{self, Whole};
 use crate::cli::{invalid, print, report, text};
 
 /// A terminal drops what is typed past its line buffer without a word, so a line that fills it may have been cut.
-const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4094 } else { 1022 };
+pub const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4094 } else { 1022 };
 
 pub struct Prompt {
     run: String,
     pub step: Address,
     wait: Wait,
     typed: Vec<u8>,
+    title: String,
+    workspace: PathBuf,
+    /// Whether the call was shown with what looks like a credential.
+    is_revealed: bool,
 }
 
 #[derive(PartialEq)]
@@ -34,19 +42,51 @@ pub enum Reply {
 
 impl Prompt {
     /// Shows the question under the name `title`. `None` if stdin cannot be used.
-    pub fn open(run: &str, step: &Address, wait: &Wait, title: &str) -> Option<Self> {
+    pub fn open(run: &str, step: &Address, wait: &Wait, title: &str, workspace: &Path) -> Option<Self> {
+        let (run, step, wait, workspace) = (run.to_owned(), step.clone(), wait.clone(), workspace.to_owned());
+        let title = text::one_line(title);
+        let prompt = Self { run, step, wait, typed: Vec::new(), title, workspace, is_revealed: false };
+        prompt.show();
         // What was typed before a question was shown is no answer to it.
         tcflush(io::stdin(), FlushArg::TCIFLUSH).ok()?;
-        let title = print::paint(Style::new().bold(), &text::one_line(title));
-        let mark = print::paint(Style::new().yellow().bold(), "?");
-        print::aside(&format!("{mark} {title} {}", text::indent(&report::wait(wait), "  ")));
-        let prompt = Self { run: run.to_owned(), step: step.clone(), wait: wait.clone(), typed: Vec::new() };
         prompt.invite();
         Some(prompt)
     }
 
+    /// The arguments of the call that is to be approved.
+    fn args(&self) -> Option<&Value> {
+        if let Wait::Approval { args, .. } | Wait::Replay { args, .. } = &self.wait { Some(args) } else { None }
+    }
+
+    /// A call is shown whole, however long it is.
+    fn show(&self) {
+        let (height, width) = screen::size();
+        let asked = report::wait_with(&self.wait, |tool, args| {
+            let read = if self.is_revealed { Whole::revealed } else { Whole::of };
+            let Whole { heading, rows } = read(tool, args, Some(&self.workspace));
+            let rows = rows.iter().flat_map(|row| row.painted(width.saturating_sub(2)));
+            [heading].into_iter().chain(rows).collect::<Vec<_>>().join("\n")
+        });
+        let (mark, title) =
+            (print::paint(Style::new().yellow().bold(), "?"), print::paint(Style::new().bold(), &self.title));
+        let shown = format!("{mark} {title} {}", text::indent(&asked, "  "));
+        print::aside(&shown);
+        let warn = |words: &str| print::aside(&format!("  {}", print::paint(Style::new().yellow(), words)));
+        let lines: usize = shown.lines().map(|line| console::measure_text_width(line).div_ceil(width + 1).max(1)).sum();
+        if lines + 3 > height {
+            warn(&format!("That is {lines} lines: scroll up to read them all."));
+        }
+        if self.args().is_some_and(|args| !self.is_revealed && redact(args) != *args) {
+            warn("[redacted] stands for what looks like a credential. Type `show` to see it.");
+        }
+    }
+
     fn invite(&self) {
-        let expected = report::expected(&self.wait.answer_type().unwrap_or(Type::Boolean));
+        let expected = match self.wait.answer_type() {
+            Some(ty) => report::expected(&ty),
+            None if self.args().is_some() => "yes, no, or no and why".into(),
+            None => report::expected(&Type::Boolean),
+        };
         let default = match &self.wait {
             Wait::Question { default: Some(value), .. } => format!("; Enter for {}", text::value(value, 60)),
             _ => String::new(),
@@ -68,6 +108,12 @@ impl Prompt {
             Ok(None) => return Reply::NoneYet,
             Err(NoInput) => return Reply::NoInput,
         };
+        if self.args().is_some() && line.trim_ascii().eq_ignore_ascii_case(b"show") {
+            self.is_revealed = true;
+            self.show();
+            self.invite();
+            return Reply::NoneYet;
+        }
         let decided = match self.verdict(line) {
             Ok(verdict) => engine.decide(&self.run, Some(self.step.clone()), verdict, &user()).await,
             Err(error) => Err(error),
@@ -110,11 +156,19 @@ impl Prompt {
                 Err(invalid("that holds an arrow key or another control sequence: type it again"))
             }
             Wait::Question { .. } => Ok(Verdict::Text(line)),
-            _ => match line.trim().to_lowercase().as_str() {
-                "y" | "yes" => Ok(Verdict::Decision(Decision::Approved)),
-                "n" | "no" => Ok(Verdict::Decision(Decision::Denied { reason: None })),
-                _ => Err(invalid("type yes or no")),
-            },
+            _ => self.approval(line.trim()).map(Verdict::Decision),
+        }
+    }
+
+    /// A yes with more words is refused, since nobody would read its conditions.
+    fn approval(&self, line: &str) -> Result<Decision, Error> {
+        let (word, why) = line.split_once([' ', ',', ':']).unwrap_or((line, ""));
+        let is_veiled = self.args().is_some_and(|args| !self.is_revealed && call::hides_structure(args, &redact(args)));
+        match (word.to_lowercase().as_str(), why.trim()) {
+            ("y" | "yes", "") if is_veiled => Err(invalid("more than a word is hidden here: type `show` first")),
+            ("y" | "yes", "") => Ok(Decision::Approved),
+            ("n" | "no", why) => Ok(Decision::Denied { reason: (!why.is_empty()).then(|| why.to_owned()) }),
+            _ => Err(invalid("type yes or no")),
         }
     }
 }

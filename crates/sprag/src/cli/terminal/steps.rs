@@ -8,8 +8,9 @@ use sprag_core::journal::{Body, Event, Summary, Wait};
 use sprag_core::value::shorten;
 use sprag_core::{Address, Time, Totals, Value};
 
+use super::calls::Calls;
 use crate::cli::print::paint;
-use crate::cli::{report, text};
+use crate::cli::{call, report, text};
 
 /// How many bytes of the end of a model's text are kept.
 const TAIL: usize = 4096;
@@ -18,6 +19,7 @@ const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 #[derive(Default)]
 pub struct Steps {
     pub summary: Summary,
+    pub calls: Calls,
     open: HashMap<Address, Open>,
 }
 
@@ -91,6 +93,7 @@ impl Steps {
     /// Events were missed, so what seems to go on inside the top-level steps may long have ended.
     pub fn forget(&mut self) {
         self.open.retain(|step, _| step.is_top_level());
+        self.calls = Calls::default();
         self.summary.intents.clear();
     }
 
@@ -133,7 +136,7 @@ impl Steps {
                     lines.push(head);
                 }
                 _ => {
-                    let wrapped = wrap(&text::shown(&open.text), width.saturating_sub(indent.len() + 2));
+                    let wrapped = text::wrap(&text::shown(&open.text), width.saturating_sub(indent.len() + 2));
                     let tail = wrapped[wrapped.len().saturating_sub(share)..].iter();
                     lines.extend([head].into_iter().chain(tail.map(|line| format!("{indent}  {line}"))));
                 }
@@ -150,10 +153,15 @@ impl Steps {
                 let verb = if reason.is_some() { "tries again in" } else { "sleeps for another" };
                 waiting(format!("{verb} {}", text::duration(until.since(now))))
             }
-            Some((_, wait)) => waiting(text::one_line(&report::wait(wait))),
+            Some((_, wait)) => waiting(text::one_line(&report::wait_with(wait, call::brief))),
             None => {
-                let spinner = paint(Style::new().cyan(), SPINNER[(now.0 / 100).rem_euclid(10) as usize]);
-                line(&spinner, step, &open.facts(format!("{:.1}s", now.since(open.since).as_secs_f64())))
+                let mut facts = open.facts(format!("{:.1}s", now.since(open.since).as_secs_f64()));
+                facts
+                    .first_mut()
+                    .zip(self.calls.get(step))
+                    .into_iter()
+                    .for_each(|(kind, it)| kind.clone_from(&it.label));
+                line(&spinner(now), step, &facts)
             }
         }
     }
@@ -194,35 +202,16 @@ fn line(mark: &str, step: &Address, facts: &[String]) -> String {
     }
 }
 
-fn width_of(c: char) -> usize {
-    if c.is_ascii() { 1 } else { console::measure_text_width(c.encode_utf8(&mut [0; 4])) }
+pub fn spinner(now: Time) -> String {
+    paint(Style::new().cyan(), SPINNER[(now.0 / 100).rem_euclid(10) as usize])
 }
 
 /// As much of the end of `text` as fits in `width` columns.
 fn end_of(text: &str, width: usize) -> &str {
     let mut used = 0;
     let first = text.char_indices().rev().take_while(|(_, c)| {
-        used += width_of(*c);
+        used += text::width_of(*c);
         used <= width
     });
     &text[first.last().map_or(text.len(), |(at, _)| at)..]
-}
-
-/// Breaks lines between words where it can.
-fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    for paragraph in text.lines() {
-        let (mut line, mut used) = (String::new(), 0);
-        for c in paragraph.chars() {
-            if used + width_of(c) > width {
-                let rest = line.split_off(line.rfind(' ').map_or(line.len(), |space| space + 1));
-                used = rest.chars().map(width_of).sum();
-                lines.push(std::mem::replace(&mut line, rest));
-            }
-            line.push(c);
-            used += width_of(c);
-        }
-        lines.push(line);
-    }
-    lines
 }
