@@ -142,13 +142,14 @@ fn an_interrupt_stops_the_turn_wherever_it_is_and_the_thread_goes_on() {
     let model = MockModel::playing([held("Endless").0].into_iter().chain(calls).chain([Reply::text("Still here.")]));
     let project = project(&model);
     let mut terminal = chat(&project, &[]);
-    terminal.say("Talk").expect("Endless").signal(Signal::SIGINT).expect("was stopped");
+    terminal.say("Talk").expect("Endless").signal(Signal::SIGINT).expect("was stopped").expect("does not hold it");
     terminal.say("Pay").expect("no and why) > ").signal(Signal::SIGINT).expect("not run").expect("was stopped");
     terminal.say("Hang");
     project.await_file("hanging");
     terminal.signal(Signal::SIGINT).expect("may or may not have happened").leave();
 
     chat(&project, &[]).expect("may or may not have happened").say("Well?").expect("Still here.").leave();
+    assert_eq!(last(&model, "user"), ["Pay", "Hang", "Well?"]);
     let told = last(&model, "tool");
     assert!(told[0].contains("Not run") && told[1].contains("Outcome unknown"), "{told:?}");
     assert_eq!(project.lines("ledger"), ["hung"]);

@@ -121,6 +121,9 @@ impl Chat {
             _ => {}
         }
         self.tell_ending(report, workspace);
+        if report.status != Status::Completed && talk.has_agent && talk.remembers && !talk.has_reply {
+            print::aside(&dim("The message got no whole reply, so the conversation does not hold it."));
+        }
         let keeps_state = self.template.workflow.kept_state().next().is_some();
         if report.status == Status::Completed && talk.has_agent && !talk.remembers && !keeps_state && !self.has_warned {
             print::note("this turn will be forgotten: an agent in a loop or a call needs a `thread` of its own");

@@ -103,7 +103,7 @@ impl Terminal {
         self.talk = Some(talk);
         let followed = self.watch(driving).await;
         self.quiet = None;
-        (self.talk.take().unwrap_or_else(Talk::default), followed)
+        (self.talk.take().expect("watching leaves the transcript in place"), followed)
     }
 
     /// It reads the run's history too, which says what is open and how far each list has come.

@@ -27,6 +27,8 @@ pub struct Talk {
     lines: Vec<String>,
     /// The latest reply of an agent that the user talks to.
     pub answer: Option<String>,
+    /// Whether a model has replied in full. Until then the thread does not hold the message.
+    pub has_reply: bool,
     /// Whether any agent has started.
     pub has_agent: bool,
     /// Whether any agent had a conversation that the next turn goes on with.
@@ -112,6 +114,7 @@ impl Talk {
         let Some(speech) = self.speeches.get(step) else { return };
         let whole = value.get("text").and_then(Value::as_str).unwrap_or("");
         let has_calls = sprag_models::turn::message(value).is_ok_and(|reply| reply.calls().next().is_some());
+        self.has_reply |= !speech.is_summary;
         if speech.is_summary {
             self.lines.push(paint(Style::new().dim(), "(earlier turns were summarised to make room)"));
         } else if self.streams || has_calls {
