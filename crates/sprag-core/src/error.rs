@@ -68,6 +68,8 @@ codes! {
     HttpStatus = "http_status",
     HttpFailed = "http_failed",
     ResponseUnusable = "response_unusable",
+    McpFailed = "mcp_failed",
+    ToolFailed = "tool_failed",
     ModelFailed = "model_failed",
     ModelTruncated = "model_truncated",
     ModelRefused = "model_refused",

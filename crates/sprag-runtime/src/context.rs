@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use sprag_core::journal::ChildRequest;
-use sprag_core::machine::{Start, idempotency_key};
+use sprag_core::machine::{Answer, Start, idempotency_key};
 use sprag_core::plan::Brief;
 use sprag_core::resources::Resources;
 use sprag_core::{Address, Code, Effect, Error, Usage, Value};
@@ -25,6 +25,7 @@ pub type Parcel = Arc<dyn Any + Send + Sync>;
 /// What all the ops of a run share.
 pub(crate) struct Surroundings {
     pub run: String,
+    pub holder: String,
     /// Differs between runs, also between those of the same id in two stores.
     pub nonce: String,
     pub seed: String,
@@ -71,6 +72,11 @@ pub struct Context(pub(crate) Arc<Job>);
 impl Context {
     pub fn run_id(&self) -> &str {
         &self.0.run.run
+    }
+
+    /// The run, or the batch that drives it. What is kept ready for it ends in `Op::let_go`.
+    pub fn holder(&self) -> &str {
+        &self.0.run.holder
     }
 
     pub fn address(&self) -> &Address {
@@ -152,9 +158,14 @@ impl Context {
         self.0.start.consumed
     }
 
-    /// What the last `Failure::Again`, `Failure::Pending` or `commit` of this attempt carried.
+    /// What the last `Failure::Again`, `Failure::Pending`, `Failure::Ask` or `commit` of this attempt carried.
     pub fn memo(&self) -> Option<&Value> {
         self.0.start.memo.as_ref()
+    }
+
+    /// What became of the question that came with the memo. A crash can come before it was asked.
+    pub fn answer(&self) -> Option<&Answer> {
+        self.0.start.answer.as_ref()
     }
 
     /// What this step last gave to `checkpoint` before it started again.

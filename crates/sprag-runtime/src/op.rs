@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_core::catalog::{Catalog, Reach, Section, Signature};
+use sprag_core::machine::Question;
 use sprag_core::resources::Resources;
 use sprag_core::{Error, Map, Value};
 
@@ -32,6 +33,9 @@ pub enum Failure {
     /// Its work is at a provider, and it wants to ask again after a wait. As `Again`, but the run parks however short
     /// the wait is, a resume ends it, and it counts against a `timeout`.
     Pending { after: Duration, reason: Error, memo: Value },
+    /// It knows what it has done so far, and needs a person's answer to go on. It starts again with `Context::memo` and
+    /// `Context::answer`, also in another process. A write is not counted again.
+    Ask(Box<Question>),
 }
 
 impl From<Error> for Failure {
@@ -59,7 +63,7 @@ pub trait Op: Send + Sync + 'static {
     fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>>;
 
     /// Says what this host lacks for a step with these arguments, so that a run is refused before it starts. `known`
-    /// holds only the arguments without templates.
+    /// holds only the arguments without templates. Here and in `identity`, the op of `Reach::Server` gets `{server}`.
     fn preflight(&self, _known: &Map, _resources: &Resources) -> Result<(), Error> {
         Ok(())
     }
@@ -79,6 +83,12 @@ pub trait Op: Send + Sync + 'static {
     /// for what it gave to `Context::leave`, when the run ends.
     fn clean_up(&self, _remains: Remains) -> BoxFuture<Result<(), Error>> {
         Box::pin(async { Ok(()) })
+    }
+
+    /// For the op of `Reach::Server`: ends what it has kept ready for a `Context::holder`, which has ended, parked or
+    /// paused. Returns what would not end.
+    fn let_go(&self, _holder: &str) -> BoxFuture<Vec<Error>> {
+        Box::pin(async { Vec::new() })
     }
 }
 
@@ -115,6 +125,11 @@ impl Registry {
 
     pub fn op(&self, signature: &Signature) -> Option<&Arc<dyn Op>> {
         self.ops.get(&key(signature))
+    }
+
+    pub(crate) async fn let_go(&self, holder: &str) -> Vec<Error> {
+        let Some(op) = self.ops.get(&(Reach::Server, "".into())) else { return Vec::new() };
+        op.let_go(holder).await
     }
 
     /// The built-in op that the journal calls `name`.

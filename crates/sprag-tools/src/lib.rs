@@ -5,6 +5,7 @@ mod arguments;
 mod files;
 mod http;
 mod mask;
+mod mcp;
 mod process;
 pub mod rows;
 mod search;
@@ -32,4 +33,6 @@ pub fn register(registry: &mut Registry) {
     registry.add(search::Tool::Grep);
     registry.add(process::Bash);
     registry.add(http::WebFetch::default());
+
+    mcp::register(registry);
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Compiler;
 use crate::catalog::Arguments;
-use crate::plan::{Agent, Policy, Rule};
+use crate::plan::{Agent, OpUse, Policy, Rule};
 use crate::source::{Node, Span};
 use crate::value::digest;
-use crate::{Effect, Type, Value, suggest};
+use crate::{Effect, Map, Type, Value, suggest};
 
 impl Compiler<'_> {
     pub(super) fn agent(&mut self, args: &Node) -> Agent {
@@ -40,6 +40,10 @@ impl Compiler<'_> {
             let own = self.unit.tools.entries.iter().map(|entry| format!("{}:{}", entry.key, entry.value.to_value()));
             agent.definitions = digest(own.chain(others.map(|(_, text)| text.to_string())));
         }
+        if !agent.remote.is_empty() {
+            let servers = self.unit.resources.names("mcp").filter_map(|name| self.unit.resources.get("mcp", name));
+            agent.definitions = digest(servers.map(Value::to_string).chain([agent.definitions]));
+        }
         agent
     }
 
@@ -48,6 +52,12 @@ impl Compiler<'_> {
         if let Some((server, _)) = pattern.split_once('.') {
             if self.check_server(server, at) {
                 agent.remote.push(rule);
+                let (known, resources) = (Map::new(), self.unit.resources.clone());
+                self.found.ops.extend(self.catalog.remote(pattern).map(|signature| OpUse {
+                    signature,
+                    known,
+                    resources,
+                }));
                 (agent.effect, agent.keeps_place) = (Effect::Once, true);
             }
             return;

@@ -158,6 +158,10 @@ pub enum Body {
         reason: Error,
         memo: Value,
     },
+    /// The op needs an answer, and starts again with it. The question follows as a wait.
+    OpAsked {
+        memo: Value,
+    },
     /// The op ended with no outcome, and may start again.
     OpInterrupted {
         /// False if it is known to have done nothing.

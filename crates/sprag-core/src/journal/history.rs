@@ -61,6 +61,8 @@ impl History {
     /// Adds a run. Only the successes of the rerun's own ancestors are reused; add those oldest first.
     pub fn add_run(&mut self, events: &[Event], is_ancestor: bool) {
         let mut open: HashMap<&Address, Open> = HashMap::new();
+        // The ops that have asked something. The answer is not their value.
+        let mut asking: HashSet<&Address> = HashSet::new();
         // For each step, the digest of each start of its `once` write that may have happened.
         let mut writes: BTreeMap<&Address, Vec<String>> = BTreeMap::new();
         let keeps_no_items = events.first().is_some_and(
@@ -80,6 +82,10 @@ impl History {
                 Body::StepReused { source: Source::Cache | Source::Rerun, op, args, identity, .. } => {
                     begin(Some(Fingerprint { op: op.clone(), args: args.clone(), identity: identity.clone() }));
                 }
+                Body::WaitOpened(wait) if matches!(**wait, Wait::Question { of_op: true, .. }) => {
+                    asking.insert(step);
+                }
+                Body::WaitDecided { decision: Decision::Answered { .. }, .. } if asking.remove(step) => continue,
                 Body::WaitOpened(wait) if let Some(fingerprint) = Fingerprint::of_wait(wait) => {
                     begin(Some(fingerprint))
                 }

@@ -20,6 +20,9 @@ pub enum Wait {
         default: Option<Value>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         until: Option<Time>,
+        /// An op asks it, and goes on with the answer. Such a question may also be denied.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        of_op: bool,
     },
     Approval {
         tool: Arc<str>,
@@ -123,6 +126,7 @@ impl Wait {
     /// Whether a person's decision is of the kind that ends this wait. Approving and denying answer a boolean question.
     pub fn takes(&self, decision: &Decision) -> bool {
         match (self, decision) {
+            (Self::Question { of_op: true, .. }, Decision::Denied { .. }) => true,
             (Self::Question { .. }, Decision::Approved | Decision::Denied { .. }) => {
                 self.answer_type().is_some_and(|ty| matches!(ty.shape(), Type::Boolean))
             }
@@ -147,7 +151,7 @@ impl Wait {
         let (answer, ty) = match (decision, self.answer_type()) {
             (Decision::Answered { value }, Some(ty)) => (value, ty),
             (Decision::Approved, Some(ty)) => (true.into(), ty),
-            (Decision::Denied { .. }, Some(ty)) => (false.into(), ty),
+            (Decision::Denied { .. }, Some(ty)) if matches!(ty.shape(), Type::Boolean) => (false.into(), ty),
             (decision, _) => return Ok(decision),
         };
         let refuse = |problems: Vec<Problem>| {

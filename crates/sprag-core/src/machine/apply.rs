@@ -92,7 +92,12 @@ impl Machine {
             Body::OpDeferred { until, memo, .. } => {
                 let work = self.nodes[id].work();
                 (work.memo, work.is_unsure, work.is_committed) = (Some(memo.clone()), false, false);
+                work.answer = None;
                 self.set_timer(id, *until, Purpose::Again { is_brief: until.0 - time.0 <= BRIEF });
+            }
+            Body::OpAsked { memo } => {
+                let work = self.nodes[id].work();
+                (work.memo, work.answer) = (Some(memo.clone()), None);
             }
             Body::OpInterrupted { started } => self.interrupt_op(id, *started),
 

@@ -227,7 +227,7 @@ impl Machine {
         let recorded = work.key.clone().filter(|_| work.args.as_ref() == Some(&args));
         let key = is_write.then(|| recorded.unwrap_or_else(|| idempotency_key(seed, &step, &args).into()));
         let (memo, checkpoint, repeat) = (work.memo.clone(), work.checkpoint.clone(), is_write && work.is_repeat);
-        let (effect, free) = (op.effect, is_write && is_free);
+        let (answer, effect, free) = (work.answer.clone(), op.effect, is_write && is_free);
         self.record(
             id,
             Body::StepStarted {
@@ -251,6 +251,7 @@ impl Machine {
             attempt,
             key,
             memo,
+            answer,
             checkpoint,
             brief,
             consumed,

@@ -98,6 +98,8 @@ pub struct Start {
     /// Recorded for writes. That of a read is `idempotency_key` of its masked arguments.
     pub key: Option<Arc<str>>,
     pub memo: Option<Value>,
+    /// What became of the question that came with the memo.
+    pub answer: Option<Answer>,
     pub checkpoint: Option<Value>,
     pub brief: Option<Box<Brief>>,
     /// A step reads its stream.
@@ -127,6 +129,23 @@ pub enum Outcome {
         reason: String,
         memo: Value,
     },
+    /// It starts again once a person has answered, and spends no further write.
+    Ask(Box<Question>),
+}
+
+/// What an op needs to know from a person before it can go on.
+#[derive(Clone, Debug)]
+pub struct Question {
+    pub prompt: String,
+    /// Declared as in a workflow.
+    pub answer_type: Value,
+    pub memo: Value,
+}
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    Given(Value),
+    Denied,
 }
 
 /// What an op that reads a stream gets next.

@@ -4,8 +4,8 @@ use super::meter::Activity;
 use super::node::{Id, Phase};
 use super::stream::Closed;
 use super::work::chained;
-use super::{Command, Host, Machine, Next, Outcome};
-use crate::journal::{Body, StopReason};
+use super::{Command, Host, Machine, Next, Outcome, Question};
+use crate::journal::{Body, StopReason, Wait};
 use crate::value::{check_limits, digest};
 use crate::{Address, Code, Effect, Error, Time, Usage, Value};
 
@@ -97,6 +97,12 @@ impl Machine {
             }
             (Outcome::Pending { after, reason, memo }, None) if !node.has_live_parts() => {
                 self.record(id, Body::OpPending { until: now.after(after), reason, memo });
+            }
+            (Outcome::Ask(question), None) if !node.has_live_parts() => {
+                let Question { prompt, answer_type, memo } = *question;
+                self.record(id, Body::OpAsked { memo });
+                let wait = Wait::Question { prompt, answer_type, default: None, until: None, of_op: true };
+                self.record(id, Body::WaitOpened(Box::new(wait)));
             }
             (_, Some(_)) if is_once => self.end_stopped(id),
             _ => self.record(id, Body::OpInterrupted { started: true }),

@@ -314,7 +314,7 @@ impl Machine {
         let node = &mut self.nodes[id];
         (node.stop, node.needs) = (None, self.seq);
         if let Some(work) = node.work.as_mut() {
-            (work.memo, work.absences, work.is_committed) = (None, 0, false);
+            (work.memo, work.answer, work.absences, work.is_committed) = (None, None, 0, false);
             work.cut.take_if(|_| work.returned.is_none());
         }
         let failed_after_write = node.work.as_mut().and_then(|work| work.failed_after_write.take());

@@ -3,7 +3,7 @@
 use super::apply::Applied;
 use super::env::Env;
 use super::node::{Id, Part, Phase, Purpose, ROOT};
-use super::{Host, Machine, Misfit};
+use super::{Answer, Host, Machine, Misfit};
 use crate::journal::{Body, Decision, Wait};
 use crate::value::{kind_of, preview};
 use crate::{Code, Error, Value};
@@ -125,6 +125,15 @@ impl Machine {
         let Phase::Waiting(wait, purpose) = &node.phase else { return Err(Misfit("its step is not waiting")) };
         let failing = |code, message: String| Phase::Failing(Box::new(Error::new(code, message)));
         let phase = match (Wait::clone(wait), *purpose, decision) {
+            (Wait::Question { of_op: true, .. }, _, Decision::Answered { .. } | Decision::Denied { .. }) => {
+                let work = node.work();
+                work.answer = Some(match decision {
+                    Decision::Answered { value } => Answer::Given(value.clone()),
+                    _ => Answer::Denied,
+                });
+                (work.is_repeat, work.is_unsure) = (true, false);
+                Phase::Ready
+            }
             (Wait::Question { .. }, _, Decision::Answered { value }) => {
                 self.give_value(id, value.clone());
                 return Ok(());

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, Hasher};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use super::Answer;
 use super::node::{Id, Soft};
 use super::stream::LogAt;
 use crate::journal::{ChildRequest, Fingerprint};
@@ -33,6 +34,7 @@ pub(super) struct Work {
     /// How often `verify` has found the write absent, apart from crashes.
     pub absences: u32,
     pub memo: Option<Value>,
+    pub answer: Option<Answer>,
     /// Its work is at a provider and charged for, so no limit on models keeps it from fetching the result.
     pub is_committed: bool,
     pub checkpoint: Option<Value>,

@@ -129,7 +129,7 @@ fn correct_workflows_pass() {
 
 #[test]
 fn everything_is_reported_in_one_pass() {
-    let flow = "inputs: {a: strng}\nstep: 1\nmcp: {}\nsteps:\n  - id: a\n    set: {{ nope }}\n  - {id: b, sett: 1, retry: x}\n";
+    let flow = "inputs: {a: strng}\nstep: 1\ntemporal: {}\nsteps:\n  - id: a\n    set: {{ nope }}\n  - {id: b, sett: 1, retry: x}\n";
     let found = check(flow).1.located();
     let places: Vec<_> = found.iter().map(|found| (found.line, found.column)).collect();
     assert_eq!(places, [(1, 13), (2, 1), (3, 1), (6, 10), (6, 13), (7, 13), (7, 29)], "{found:#?}");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_core::journal::{Body, ChildRequest, Decision};
-use sprag_core::machine::{Next, Outcome, Start};
+use sprag_core::machine::{Next, Outcome, Question, Start};
 use sprag_core::plan::Durability;
 use sprag_core::{Address, Code, Effect, Error, Usage, Value};
 
@@ -168,6 +168,7 @@ impl Driver {
                     | Body::StepCancelled { error: Some(_) }
                     | Body::OpDeferred { .. }
                     | Body::OpPending { .. }
+                    | Body::WaitDecided { decision: Decision::Answered { .. }, .. }
             )
         });
         assert!(is_settled, "the `once` write `{step}` runs twice without a decision");
@@ -206,6 +207,9 @@ impl Driver {
             }
             8..=9 if !is_done && self.is_wild => Outcome::Failed(failure()),
             10..=12 if has_children && self.is_wild => Outcome::Done(Value::Null),
+            13..=14 if !is_done && is_first && !has_children => {
+                Outcome::Ask(Box::new(Question { prompt: "sure?".into(), answer_type: "any".into(), memo: 2.into() }))
+            }
             _ => return None,
         };
         self.is_disturbed |= !is_first || matches!(outcome, Outcome::Failed(_) | Outcome::Done(_));

@@ -15,7 +15,7 @@ const REQUIRED: &str = "completed, failed, cancelled, waiting, blocked, uncertai
     reruns, reruns compared, given, replay, reused by a rerun, reused from the cache, \
     do, switch, loop, for_each in a list, for_each from a stream, race, workflow, until, yielded item, skipped, after, \
     update, retry, on_error, verify, verify inconclusive, finally, question, timer, message, approval, limit, emit, \
-    tool, hook, child, checkpoint, stream reset, op deferred, op pending, producer held back, item dropped, \
+    tool, hook, child, checkpoint, stream reset, op deferred, op pending, op asked, producer held back, item dropped, \
     write dropped, step dropped, resolved completed, resolved absent, cancel of a running step, \
     cancel of a step to come, stop by timeout, stop by limit, stop by a cancel step, stop by replace, \
     stop of an unwanted producer, \
@@ -69,6 +69,7 @@ impl Coverage {
             Body::CheckpointSaved { .. } => "checkpoint",
             Body::OpDeferred { .. } => "op deferred",
             Body::OpPending { .. } => "op pending",
+            Body::OpAsked { .. } => "op asked",
             Body::Emit { .. } => "emit",
             Body::CallAdmitted { .. } => "tool",
             Body::ChildStarted { .. } if event.step.as_str().ends_with(']') => "child",

@@ -155,7 +155,7 @@ pub(crate) async fn drive(
     let budget = Arc::new(Budget::new(past.limits, spent, events));
     let wait_for_timers = options.wait_for_timers;
     rows.options = DriveOptions { wait_for_timers, limits, budget: Some(budget.clone()), ..DriveOptions::default() };
-    rows.options.on_stay = options.on_stay.clone();
+    (rows.options.on_stay, rows.options.batch) = (options.on_stay.clone(), Some(run.clone()));
     rows.workflow = Some(workflow);
 
     let (seq, root) = (summary.seq, Address::root());
@@ -345,6 +345,7 @@ impl Driver {
         self.log.record(&Address::root(), ending);
         self.log.summary.usage = self.gathered.tally.usage;
         let committed = self.log.commit().await;
+        self.gathered.warnings.extend(self.rows.engine.registry().let_go(&self.rows.run).await);
         let driven = self.gathered.into_driven(self.owned.conclude(&self.log, committed).await?);
         if self.is_stop_new && driven.report.status == Status::Paused && driven.report.error.is_none() {
             let options = DriveOptions { wait_for_timers: true, wait_for_owner: true, ..DriveOptions::default() };

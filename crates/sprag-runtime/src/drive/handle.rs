@@ -33,6 +33,8 @@ pub struct DriveOptions {
     pub wait_for_owner: bool,
     /// A batch without a file for its rows prints them on stdout.
     pub print_rows: bool,
+    /// The batch that drives this run as one of its rows.
+    pub(crate) batch: Option<String>,
     pub(crate) budget: Option<Arc<Budget>>,
     /// Carry out a cancel of a step, and start nothing.
     pub(crate) only_stops: bool,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use sprag_core::catalog::Signature;
+use sprag_core::catalog::{Reach, Signature};
 use sprag_core::machine::Host;
 use sprag_core::plan::{Limit, Limits, Workflow};
 use sprag_core::redact::Secrets;
@@ -34,7 +34,8 @@ impl Host for RunHost {
     }
 
     fn identity(&self, signature: &Signature, args: &Map, resources: &Resources) -> Option<String> {
-        let op = self.registry.op(signature)?;
+        let (op, server) = (self.registry.op(signature)?, server_of(signature));
+        let args = server.as_ref().unwrap_or(args);
         // A file that cannot be read has given no value, so its error matches none.
         let contents = |name: String| contents(&self.workspace.join(name)).unwrap_or_else(|error| error.to_string());
         let parts: Vec<_> =
@@ -49,6 +50,12 @@ impl Host for RunHost {
     fn blocks_models(&self) -> Option<Limit> {
         self.budget.as_ref()?.blocks_models()
     }
+}
+
+/// What the op that calls MCP tools is told in place of a tool's arguments.
+fn server_of(signature: &Signature) -> Option<Map> {
+    let (server, _) = signature.name.split_once('.').filter(|_| signature.reach == Reach::Server)?;
+    Some([("server", server.into())].into_iter().collect())
 }
 
 /// A digest of what a file holds.
@@ -79,7 +86,9 @@ pub(crate) fn preflight(workflow: &Workflow, registry: &Registry) -> Result<(), 
         return Err(missing_variable(name));
     }
     let mut uses = workflow.ops.iter().filter_map(|used| Some((registry.op(&used.signature)?, used)));
-    uses.try_for_each(|(op, used)| op.preflight(&used.known, &used.resources))
+    uses.try_for_each(|(op, used)| {
+        op.preflight(server_of(&used.signature).as_ref().unwrap_or(&used.known), &used.resources)
+    })
 }
 
 /// The limits that several runs share, and what they have spent together.

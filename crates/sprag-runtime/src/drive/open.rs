@@ -116,6 +116,7 @@ impl Opened {
         let hidden = workflow.secrets.iter().map(ToString::to_string).chain(workflow.key_variables.iter().cloned());
         let surroundings = Surroundings {
             run: owned.run.clone(),
+            holder: options.batch.clone().unwrap_or_else(|| owned.run.clone()),
             nonce: creation.nonce,
             seed: creation.seed,
             workspace: creation.workspace.into(),

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use sprag_core::machine::{Next, Outcome, Start};
+use sprag_core::machine::{Next, Outcome, Question, Start};
 use sprag_core::plan::Durability;
 use sprag_core::redact::Secrets;
 use sprag_core::{Address, Code, Effect, Error, Value, format_duration};
@@ -206,6 +206,11 @@ impl Driver {
             Some(Err(Failure::Pending { after, reason, memo })) => {
                 Outcome::Pending { after, reason: secrets.scrub_error(reason).message, memo: secrets.scrub(memo) }
             }
+            Some(Err(Failure::Ask(question))) => Outcome::Ask(Box::new(Question {
+                prompt: secrets.scrub(question.prompt.into()).to_text().into_owned(),
+                answer_type: secrets.scrub(question.answer_type),
+                memo: secrets.scrub(question.memo),
+            })),
             Some(Err(Failure::Fault(error))) => {
                 self.fail_host(secrets.scrub_error(error).at(&job.start.step));
                 Outcome::NotStarted

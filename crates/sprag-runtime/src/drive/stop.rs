@@ -186,6 +186,9 @@ impl Driver {
         }
         let committed = self.log.commit().await;
         self.release();
+        if self.options.batch.is_none() {
+            self.warnings.extend(self.host.registry.let_go(&self.owned.run).await);
+        }
         let Self { owned, log, warnings, .. } = self;
         Ok(Driven { warnings, ..owned.conclude(&log, committed).await? })
     }

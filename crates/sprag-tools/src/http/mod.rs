@@ -2,12 +2,12 @@
 
 mod address;
 mod body;
-mod client;
+pub mod client;
 mod exchange;
 mod fetch;
 mod html;
 mod page;
-mod request;
+pub mod request;
 mod response;
 
 use std::sync::Arc;

@@ -2,16 +2,16 @@
 
 mod bash;
 mod bash_state;
-mod capture;
+pub mod capture;
 mod group;
-mod launch;
-mod orphans;
+pub mod launch;
+pub mod orphans;
 mod output;
 mod pipe;
 #[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
 mod sandbox;
 mod supervise;
-mod table;
+pub mod table;
 
 use sprag_core::catalog::{Arguments, Param, Reading, Signature, Site, Target};
 use sprag_core::resources::Resources;

@@ -156,9 +156,10 @@ impl Advice<'_> {
             (Wait::Question { .. }, Some(ty)) if matches!(ty.shape(), Type::Boolean) => {
                 ["yes", "no"].map(|value| command(&["answer", run, id, "--value", value])).into()
             }
-            (Wait::Question { .. }, ty) => {
+            (Wait::Question { of_op, .. }, ty) => {
                 let expected = label(&format!("VALUE is {}:", expected(&ty.unwrap_or(Type::Any))));
-                vec![expected, command(&["answer", run, id, "--value", "VALUE"])]
+                let declining = [label("Or decline:"), command(&["deny", run, id])].into_iter().filter(|_| *of_op);
+                [expected, command(&["answer", run, id, "--value", "VALUE"])].into_iter().chain(declining).collect()
             }
             (Wait::Approval { args, .. } | Wait::Replay { args, .. }, _) => {
                 let is_veiled = args.to_string().contains("[redacted]");

@@ -13,6 +13,7 @@ mod http;
 mod kills;
 mod library;
 mod limits;
+mod mcp;
 mod mock_model;
 mod models;
 mod processes;

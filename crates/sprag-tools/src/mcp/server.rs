@@ -1,0 +1,174 @@
+//! An entry of the `mcp` section: its check, and what it says once its variables are filled in.
+
+use std::time::Duration;
+
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+use sprag_core::catalog::Section;
+use sprag_core::resources::{Piece, Resources, expand, pieces};
+use sprag_core::source::{Diagnostics, Node};
+use sprag_core::value::digest;
+use sprag_core::{Code, Error, Value, parse_duration};
+
+use super::message::{LEGACY, MODERN};
+use crate::arguments::{choice, fields, invalid};
+use crate::http::request;
+use crate::process::launch;
+
+pub const SECTION: Section = Section { name: "mcp", check, key_variables };
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// Variables that hold no key. Hiding them from processes, or scrubbing them from results, would break those.
+const ORDINARY: [&str; 11] =
+    ["PATH", "HOME", "USER", "PWD", "SHELL", "LANG", "TZ", "TMPDIR", "PYTHONPATH", "VIRTUAL_ENV", "NODE_PATH"];
+/// The headers that the protocol sets, besides those that start with `mcp-`.
+const RESERVED: [&str; 3] = ["accept", "content-type", "last-event-id"];
+
+pub struct Server {
+    pub name: String,
+    pub place: Place,
+    pub trusts_hints: bool,
+    /// The revision to speak, if the entry names one.
+    pub protocol: Option<&'static str>,
+    pub start_timeout: Duration,
+    /// A digest of what decides which server this is.
+    pub identity: String,
+}
+
+pub enum Place {
+    Process(Program),
+    Remote { url: Url, headers: HeaderMap },
+}
+
+pub struct Program {
+    pub name: String,
+    pub arguments: Vec<String>,
+    pub env: Vec<(String, String)>,
+}
+
+impl Server {
+    pub fn read(name: &str, resources: &Resources) -> Result<Self, Error> {
+        let entry = resources.get(SECTION.name, name).ok_or_else(|| invalid("it is not declared"));
+        entry.and_then(expanded).and_then(|entry| Self::of(name, &entry)).map_err(|error| Error {
+            code: if error.code == Code::MissingVariable { error.code } else { Code::InvalidResource },
+            message: format!("the MCP server `{name}`: {}", error.message),
+            ..error
+        })
+    }
+
+    fn of(name: &str, entry: &Value) -> Result<Self, Error> {
+        let given = |key| entry.get(key).unwrap_or(&Value::Null);
+        let place = match entry.get("url") {
+            Some(text) => Place::Remote { url: url(text)?, headers: headers(given("headers"))? },
+            None => {
+                let (name, arguments) = launch::command_line(given("command"))?;
+                Place::Process(Program { name, arguments, env: launch::variables(given("env"))? })
+            }
+        };
+        Ok(Self {
+            name: name.into(),
+            place,
+            trusts_hints: given("trust_hints") == &Value::Bool(true),
+            protocol: entry.get("protocol").map(protocol).transpose()?,
+            start_timeout: entry.get("start_timeout").map_or(Ok(START_TIMEOUT), duration)?,
+            identity: digest(["command", "env", "url", "headers", "protocol"].map(|key| given(key).to_string())),
+        })
+    }
+
+    /// An error that says what the server did, as in "exited with code 1".
+    pub fn failed(&self, what: impl std::fmt::Display) -> Error {
+        Error::new(Code::McpFailed, format!("the MCP server `{}` {what}", self.name))
+    }
+}
+
+fn url(text: &Value) -> Result<Url, Error> {
+    request::url(text).map_err(|error| invalid(error.message.trim_start_matches("nothing was sent, because ")))
+}
+
+fn headers(given: &Value) -> Result<HeaderMap, Error> {
+    let headers = request::headers(given).map_err(|error| invalid(error.message))?;
+    match headers.keys().find(|name| RESERVED.contains(&name.as_str()) || name.as_str().starts_with("mcp-")) {
+        Some(name) => Err(invalid(format!("the header `{name}` belongs to the protocol")).hint("remove it")),
+        None => Ok(headers),
+    }
+}
+
+fn protocol(word: &Value) -> Result<&'static str, Error> {
+    choice("protocol", word, &[MODERN, LEGACY[0]].map(|revision| (revision, revision)))
+}
+
+fn duration(text: &Value) -> Result<Duration, Error> {
+    parse_duration(&text.to_text()).map_err(invalid)
+}
+
+fn expanded(value: &Value) -> Result<Value, Error> {
+    match value {
+        Value::String(text) => expand(text, |name| std::env::var(name).into_iter().next()).map(Value::from),
+        Value::List(list) => list.iter().map(expanded).collect(),
+        Value::Object(map) => {
+            let fields = map.iter().map(|(key, field)| Ok((key.clone(), expanded(field)?)));
+            fields.collect::<Result<Vec<_>, Error>>().map(Value::object)
+        }
+        other => Ok(other.clone()),
+    }
+}
+
+fn variables(value: &Value) -> Vec<String> {
+    let name = |piece| if let Piece::Variable { name, .. } = piece { Some(name.to_owned()) } else { None };
+    match value {
+        Value::String(text) => pieces(text).into_iter().flatten().filter_map(name).collect(),
+        Value::List(list) => list.iter().flat_map(variables).collect(),
+        other => fields(Some(other)).flat_map(|(_, field)| variables(field)).collect(),
+    }
+}
+
+fn key_variables(entry: &Value) -> Vec<String> {
+    let named = ["env", "headers"].into_iter().filter_map(|key| entry.get(key)).flat_map(variables);
+    named.filter(|name| !ORDINARY.contains(&name.as_str())).collect()
+}
+
+fn check(entry: &Node, _: &Resources, diagnostics: &mut Diagnostics) {
+    if !diagnostics.keys(entry, &["command", "env", "url", "headers", "trust_hints", "protocol", "start_timeout"]) {
+        return;
+    }
+    let errors = diagnostics.errors();
+    match (entry.entry("command"), entry.entry("url")) {
+        (None, None) => drop(diagnostics.error(entry.span, "an MCP server needs a `command` or a `url`")),
+        (Some(_), Some(url)) => drop(diagnostics.error(url.key_span, "`command` and `url` cannot both be given")),
+        (command, _) => {
+            let (kind, other) = if command.is_some() { ("command", "headers") } else { ("url", "env") };
+            if let Some(idle) = entry.entry(other) {
+                diagnostics.error(idle.key_span, format!("`{other}` does nothing beside `{kind}`"));
+            }
+        }
+    }
+    entry.get("command").map(|command| diagnostics.list(command, "a list: the program, then its arguments"));
+    entry.get("trust_hints").map(|flag| diagnostics.boolean(flag));
+    for map in ["env", "headers"].into_iter().filter_map(|key| entry.get(key)) {
+        for field in diagnostics.map(map) {
+            let scalar = field.value.as_scalar().filter(|value| **value != Value::Null);
+            diagnostics.expect(&field.value, "a string", scalar);
+        }
+    }
+    if errors == diagnostics.errors() {
+        diagnostics.map(entry).iter().for_each(|field| check_value(&field.key, &field.value, diagnostics));
+    }
+}
+
+/// What depends on a variable is judged when the server is used.
+fn check_value(key: &str, node: &Node, diagnostics: &mut Diagnostics) {
+    let value = node.to_value();
+    let checked = match key {
+        "command" => launch::command_line(&value).map(drop),
+        "env" => launch::variables(&value).map(drop),
+        "headers" => headers(&value).map(drop),
+        _ if !variables(&value).is_empty() => Ok(()),
+        "url" => url(&value).map(drop),
+        "protocol" => protocol(&value).map(drop),
+        "start_timeout" => duration(&value).map(drop),
+        _ => Ok(()),
+    };
+    if let Err(error) = checked {
+        diagnostics.error(node.span, error.message).maybe_hint(error.hint.map(String::from));
+    }
+}

@@ -1,0 +1,100 @@
+//! MCP tools in the hands of an agent.
+
+use serde_json::{Value, json};
+
+use super::official::shop_over_http;
+use super::{assert_says, flow, odd, packages, with};
+use crate::mock_model::{MockModel, Reply};
+use crate::project::{Project, alive, pending};
+
+fn agent(server: &Value, policy: &str) -> String {
+    flow(
+        server,
+        &format!("steps: [{{id: main, agent: {{model: main, prompt: Go, tools: ['s.*'], policy: {policy}}}}}]"),
+    )
+}
+
+/// Calls each tool that it is offered, and then is done.
+fn curious() -> MockModel {
+    MockModel::answering(|request| match request.said_by("tool").is_empty() {
+        true => Reply::calls(&Vec::from_iter(request.tools().into_iter().map(|name| (name, json!({}))))),
+        false => Reply::text("done"),
+    })
+}
+
+#[test]
+fn the_tools_of_all_pages_are_offered_and_called_by_their_own_names() {
+    let model = curious();
+    let project = model.project("");
+    project.outputs(&agent(&odd(&[]), "{allow: ['s.*']}"), &[]);
+    let results = model.requests()[1].said_by("tool");
+    assert!(results[0].contains(r#""stock.list""#) && results[1].contains(r#""stock_list""#), "{results:?}");
+    assert_eq!((results.len(), project.lines("pids").len()), (3, 1));
+    assert!(!alive(&project.lines("pids")[0]));
+}
+
+#[test]
+fn hints_decide_effects_only_where_they_are_trusted() {
+    for (trusts, effects) in [(true, ["read", "idempotent", "once"]), (false, ["once"; 3])] {
+        let model = curious();
+        let project = model.project("");
+        project.outputs(&agent(&with(odd(&[]), "trust_hints", json!(trusts)), "{allow: ['s.*']}"), &[]);
+        let started = project.events("step_started");
+        let calls = started.iter().filter(|event| event["op"].as_str().unwrap().starts_with("s."));
+        assert_eq!(Vec::from_iter(calls.map(|event| &event["effect"])), effects);
+    }
+}
+
+#[test]
+fn a_list_that_cannot_be_read_whole_offers_nothing() {
+    for (habit, words) in [("half", "without `tools`"), ("circle", "in a circle"), ("twins", "two tools called")] {
+        let model = curious();
+        assert_says(&model.project("").error(&agent(&odd(&[habit]), "{}"), &[]), "mcp_failed", words);
+        assert!(model.requests().is_empty());
+    }
+}
+
+#[test]
+fn a_missing_variable_refuses_the_run_of_an_agent() {
+    let project = curious().project("");
+    project.write("flow.yaml", &agent(&with(odd(&[]), "env", json!({"TOKEN": "${SHOP_TOKEN}"})), "{}"));
+    assert!(project.refused(&["run", "flow.yaml"]).contains("SHOP_TOKEN"));
+}
+
+#[test]
+fn with_server_filesystem_a_read_goes_ahead_and_a_write_waits_for_approval() {
+    let model = MockModel::playing([
+        Reply::calls(&[("s__read_text_file", json!({"path": "in"}))]),
+        Reply::calls(&[("s__write_file", json!({"path": "out", "content": "pong"}))]),
+        Reply::text("done"),
+    ]);
+    let project = model.project("");
+    project.write("in", "ping");
+    let server = json!({"command": [packages::official("filesystem"), "."], "trust_hints": true});
+    assert_eq!(pending(&project.run(&agent(&server, "{}"), &[])), ["approval main/turn[1]/call[0]"]);
+    assert!(model.requests()[1].said_by("tool")[0].starts_with("ping") && !project.exists("out"));
+    assert_eq!(project.drive(&["approve", "r", "--resume"])["status"], "completed");
+    assert_eq!(project.lines("out"), ["pong"]);
+}
+
+#[test]
+fn a_picture_of_server_everything_reaches_the_model() {
+    let model = MockModel::playing([Reply::calls(&[("s__get-tiny-image", json!({}))]), Reply::text("done")]);
+    let server = json!({"command": [packages::official("everything"), "stdio"]});
+    model.project("").outputs(&agent(&server, "{allow: ['s.*']}"), &[]);
+    assert!(model.requests()[1].body.to_string().contains("data:image/png;base64,iVBOR"));
+}
+
+#[test]
+fn the_question_of_a_tool_goes_to_a_person_and_its_failure_to_the_model() {
+    let host = Project::new();
+    let (_server, remote) = shop_over_http(&host);
+    let calls = Reply::calls(&[("s__tip", json!({})), ("s__refuse", json!({}))]);
+    let model = MockModel::playing([calls, Reply::text("done")]);
+    let project = model.project("");
+    assert_eq!(pending(&project.run(&agent(&remote, "{allow: ['s.*']}"), &[])), ["question main/turn[0]/call[0]"]);
+    assert_eq!(project.drive(&["answer", "r", "--value", r#"{"cents": 9}"#, "--resume"])["status"], "completed");
+    let results = model.requests()[1].said_by("tool");
+    assert!(results[0].starts_with("thanks") && results[1].contains("the till is closed"), "{results:?}");
+    assert_eq!(host.lines("ledger"), ["tip 9"]);
+}

@@ -1,0 +1,57 @@
+//! Installs the pinned servers, once for each version of their lists.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use super::source;
+
+#[track_caller]
+fn run(command: &mut Command) -> String {
+    let needs = "the MCP tests need Python 3.11 and Node.js 20 or later, and their package registries";
+    let done = command.output().unwrap_or_else(|error| panic!("{needs}: {command:?}: {error}"));
+    assert!(done.status.success(), "{needs}: {command:?}: {done:?}");
+    String::from_utf8(done.stdout).unwrap()
+}
+
+fn installed(list: &str, install: impl FnOnce(&Path)) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    fs::read(source(list)).unwrap().hash(&mut hasher);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("mcp-{:x}", hasher.finish()));
+    fs::create_dir_all(&folder).unwrap();
+    let lock = File::create(folder.join("lock")).unwrap();
+    lock.lock().unwrap();
+    if !folder.join("ready").exists() {
+        install(&folder);
+        File::create(folder.join("ready")).unwrap();
+    }
+    folder
+}
+
+/// The interpreter itself, since a version manager's shim may need the environment that tests clear.
+pub fn system_python() -> &'static str {
+    static PATH: OnceLock<String> = OnceLock::new();
+    PATH.get_or_init(|| run(Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"])))
+}
+
+/// An interpreter that has the `mcp` package.
+pub fn python() -> PathBuf {
+    let folder = installed("requirements.txt", |folder| {
+        run(Command::new(system_python()).args(["-m", "venv", "--clear"]).arg(folder.join("venv")));
+        run(Command::new(folder.join("venv/bin/pip")).args(["install", "-r", &source("requirements.txt")]));
+    });
+    folder.join("venv/bin/python3")
+}
+
+/// The program of an official server, such as `everything`.
+pub fn official(name: &str) -> PathBuf {
+    let folder = installed("package-lock.json", |folder| {
+        for file in ["package.json", "package-lock.json"] {
+            fs::copy(source(file), folder.join(file)).unwrap();
+        }
+        run(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]).current_dir(folder));
+    });
+    folder.join(format!("node_modules/.bin/mcp-server-{name}"))
+}
