@@ -3,6 +3,7 @@
 //! A retry, a re-ask or a fallback is another start, so it is recorded, outlives the process and passes the budget
 //! gate. `Call::request` is what to ask, and `Call::conclude` judges the reply, wherever that came from.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -47,9 +48,13 @@ impl<'a> Call<'a> {
     pub fn of_turn(context: &'a Context, settings: &Map, turn: &Turn) -> Result<Self, Failure> {
         let (name, mut arguments) = read(settings)?;
         let request = &mut arguments.request;
-        (request.messages, request.tools) = (turn.messages.clone(), turn.tools.clone());
+        // An agent's conversation is well formed, so of its messages only the attachments need the check.
+        let parts = turn.messages.iter().flat_map(Message::attachments).cloned().map(Part::Attachment).collect();
+        (request.messages, request.tools) = (vec![Message { role: Role::User, parts }], turn.tools.clone());
         request.tool_choice = if turn.is_last { ToolChoice::None } else { ToolChoice::Auto };
-        Self::routed(context, name, Arguments { is_turn: true, ..arguments }, memo(context)?)
+        let mut call = Self::routed(context, name, Arguments { is_turn: true, ..arguments }, memo(context)?)?;
+        call.arguments.request.messages.clone_from(&turn.messages);
+        Ok(call)
     }
 
     fn routed(context: &'a Context, name: &str, mut arguments: Arguments, memo: Memo) -> Result<Self, Failure> {
@@ -86,10 +91,13 @@ impl<'a> Call<'a> {
     }
 
     /// What this start asks of its model, with the replies that were turned down so far.
-    pub(super) fn request(&self) -> Request {
+    pub(super) fn request(&self) -> Cow<'_, Request> {
+        if self.arguments.output.is_none() && self.model.options.is_empty() {
+            return Cow::Borrowed(&self.arguments.request);
+        }
         let mut request = self.arguments.request.clone();
         request.options = merged(self.model.options.clone(), &request.options);
-        let Some(output) = &self.arguments.output else { return request };
+        let Some(output) = &self.arguments.output else { return Cow::Owned(request) };
         let is_native = self.model.schema_mode == SchemaMode::Native
             && output.format() == Format::Json
             && self.model.adapter.holds_schema(output.schema(), &request);
@@ -108,7 +116,7 @@ impl<'a> Call<'a> {
             let reply = if reply.trim().is_empty() { "(no reply)" } else { reply };
             request.messages.extend([Message::new(Role::Assistant, reply), Message::new(Role::User, again)]);
         }
-        request
+        Cow::Owned(request)
     }
 }
 

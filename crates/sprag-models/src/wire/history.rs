@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value as Json};
 
 use super::Unsupported;
@@ -216,20 +217,21 @@ impl Call<'_> {
     }
 
     /// Good arguments stay as they were written.
-    pub fn arguments_text(&self) -> String {
-        match serde_json::from_str::<Map<_, _>>(&self.call.arguments) {
-            Ok(_) => self.call.arguments.clone(),
-            Err(_) => self.arguments().to_string(),
+    pub fn arguments_text(&self) -> Cow<'_, str> {
+        let written = self.call.arguments.as_str();
+        match written.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(written).is_ok() {
+            true => written.into(),
+            false => self.arguments().to_string().into(),
         }
     }
 }
 
 impl<'a> Answer<'a> {
     /// For a protocol that has no flag for a failed call.
-    pub fn marked_text(&self) -> String {
+    pub fn marked_text(&self) -> Cow<'a, str> {
         let ToolResult { text, is_error, .. } = self.result;
         let says_so = text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error"));
-        if *is_error && !says_so { format!("Error: {text}") } else { text.clone() }
+        if *is_error && !says_so { format!("Error: {text}").into() } else { text.into() }
     }
 
     /// The attachments under a heading, for a protocol whose results hold only text.

@@ -36,6 +36,11 @@ pub trait Protocol: Send + Sync {
     /// `history` stands for the request's messages. In a check, the target's model is empty.
     fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported>;
 
+    /// The field `messages` as JSON, if `body` leaves it out. A long conversation is written faster than it is built.
+    fn messages(&self, _: &Target, _: &Request, _: &History) -> Result<Option<String>, Unsupported> {
+        Ok(None)
+    }
+
     fn batches(&self) -> Option<Box<dyn Batches>> {
         None
     }
@@ -44,7 +49,7 @@ pub trait Protocol: Send + Sync {
 pub struct Wire<P>(pub P);
 
 impl<P: Protocol> Wire<P> {
-    fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported> {
+    fn body(&self, target: &Target, request: &Request, history: &History) -> Result<String, Unsupported> {
         let api = self.api();
         if let Some(feature) = Feature::used_by(request).find(|feature| !self.supports(*feature)) {
             return Err(feature.refusal(api));
@@ -56,7 +61,11 @@ impl<P: Protocol> Wire<P> {
         check_tools(request).map_err(|message| Unsupported::new("tools", message))?;
         let mut body = self.0.body(target, request, history)?;
         merge_options(&mut body, &request.options, P::RESERVED)?;
-        Ok(body)
+        let body = body.to_string();
+        Ok(match self.0.messages(target, request, history)? {
+            Some(messages) => [&body[..body.len() - 1], ",\"messages\":", &messages, "}"].concat(),
+            None => body,
+        })
     }
 }
 
@@ -82,7 +91,7 @@ impl<P: Protocol> Adapter for Wire<P> {
     fn encode(&self, target: &Target, request: &Request) -> Result<Encoded, Unsupported> {
         let history = History::of(&request.messages, &target.origin(self.api()), P::SHAPE)?;
         history.check_complete(P::SHAPE)?;
-        let body = self.body(target, request, &history)?.to_string();
+        let body = self.body(target, request, &history)?;
         let (url, credential) = self.0.address(target);
         let headers = [("content-type", "application/json")].iter().chain(P::HEADERS);
         Ok(Encoded { url, headers: headers.map(|&(name, value)| (name, value.into())).collect(), credential, body })

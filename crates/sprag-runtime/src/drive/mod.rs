@@ -39,6 +39,8 @@ use crate::journal::Log;
 
 /// How many events the scheduler makes before the run looks at what else has happened.
 const SLICE: usize = 512;
+/// How many rounds in a row a commit may wait for what an op does next.
+const MOST_PUT_OFF: u32 = 8;
 /// The timer does not count the time that the machine is suspended, so the clock is read this often at least.
 const LONGEST_NAP: Duration = Duration::from_secs(5);
 
@@ -84,15 +86,21 @@ enum AfterDisk {
 
 impl Driver {
     async fn run(mut self) -> Result<Driven, Error> {
+        let mut put_off = 0;
         loop {
             self.now = crate::now();
             let is_busy = self.machine.advance(self.now, &self.host, SLICE);
-            let is_stirred = self.carry_out() | self.release() | self.deliver_children();
+            let (has_acted, has_delivered) = (self.carry_out() | self.release(), self.deliver_children());
+            let is_stirred = has_acted || has_delivered;
             self.take_events();
             if self.is_over(is_busy || is_stirred) {
                 return self.finish().await;
             }
-            self.log.flush(self.now);
+            // An op that has just got a child's outcome is about to ask for another, which can share the commit.
+            put_off = if has_delivered && put_off < MOST_PUT_OFF { put_off + 1 } else { 0 };
+            if put_off == 0 {
+                self.log.flush(self.now);
+            }
             if self.log.is_full() {
                 self.log.end_commit().await;
             } else if is_busy {

@@ -1,52 +1,89 @@
 //! Writes a conversation as the messages of a chat completion.
 
-use serde_json::{Value as Json, json};
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Map, Value as Json, json};
 
 use crate::message::{Attachment, Media, Reasoning, Source};
-use crate::wire::body::filled;
 use crate::wire::history::{Answer, Content, History, Said, Turn};
 use crate::wire::{Target, Unsupported, anthropic, media};
 
 const AUDIO: &[(&str, &str)] =
     &[("audio/wav", "wav"), ("audio/x-wav", "wav"), ("audio/mpeg", "mp3"), ("audio/mp3", "mp3")];
 
-pub fn encode(api: &str, target: &Target, history: &History, cache: bool) -> Result<Vec<Json>, Unsupported> {
+/// What an agent's conversation is mostly made of borrows its text.
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Message<'a> {
+    Tool {
+        tool_call_id: &'a str,
+        content: Cow<'a, str>,
+    },
+    Assistant {
+        content: Option<String>,
+        #[serde(flatten)]
+        reasoning: Map<String, Json>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<ToolCall<'a>>,
+    },
+    #[serde(untagged)]
+    Other(Json),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct ToolCall<'a> {
+    id: &'a str,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Json>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: String,
+    arguments: Cow<'a, str>,
+}
+
+pub fn encode(api: &str, target: &Target, history: &History, cache: bool) -> Result<String, Unsupported> {
     // Claude caches only what is marked, and OpenRouter passes marks on. Other servers may reject them.
     let mut marked = Vec::new();
     if cache && target.is_at("openrouter.ai") && target.model.contains("anthropic/") {
         marked.extend(history.turns.iter().position(|turn| matches!(turn, Turn::System(_))));
         marked.extend(history.cached_turns());
     }
-    let mut messages = Vec::new();
+    let (mut messages, is_deepseek) = (Vec::with_capacity(history.turns.len()), target.is_at("api.deepseek.com"));
     for (place, turn) in history.turns.iter().enumerate() {
         match turn {
-            Turn::System(text) => messages.push(json!({"role": "system", "content": text})),
+            Turn::System(text) => messages.push(Message::Other(json!({"role": "system", "content": text}))),
             Turn::User(answers, said) => {
                 messages.extend(answers.iter().map(result));
                 let said: Vec<_> = answers.iter().flat_map(Answer::spilled).chain(said.iter().cloned()).collect();
                 if answers.is_empty() || !said.is_empty() {
-                    messages.push(user(api, &said)?);
+                    messages.push(Message::Other(user(api, &said)?));
                 }
             }
-            Turn::Assistant(said) => messages.push(assistant(said, target)),
+            Turn::Assistant(said) => messages.push(assistant(said, is_deepseek)),
         }
         if let Some(message) = messages.last_mut().filter(|_| marked.contains(&place)) {
-            mark(&mut message["content"]);
+            *message = Message::Other(with_mark(json!(message)));
         }
     }
-    Ok(messages)
+    serde_json::to_string(&messages).map_err(|why| Unsupported::new("messages", why.to_string()))
 }
 
-fn mark(content: &mut Json) {
+fn with_mark(mut message: Json) -> Json {
+    let content = &mut message["content"];
     if content.as_str().is_some_and(|text| !text.trim().is_empty()) {
         *content = json!([{"type": "text", "text": content}]);
     }
     anthropic::mark(content.as_array_mut().and_then(|parts| parts.last_mut()));
+    message
 }
 
-fn result(answer: &Answer) -> Json {
-    let fields = [("role", "tool".to_owned()), ("tool_call_id", answer.call.id.to_string())];
-    fields.into_iter().chain([("content", answer.marked_text())]).collect()
+fn result<'a>(answer: &'a Answer) -> Message<'a> {
+    Message::Tool { tool_call_id: &answer.call.id, content: answer.marked_text() }
 }
 
 /// Text alone is one string, since not every server takes a list of parts.
@@ -81,43 +118,34 @@ fn attachment(api: &str, attachment: &Attachment) -> Result<Json, Unsupported> {
     })
 }
 
-fn assistant(parts: &[Said], target: &Target) -> Json {
-    let (mut text, mut calls, mut thought) = (String::new(), Vec::new(), None);
+fn assistant<'a>(parts: &'a [Said], is_deepseek: bool) -> Message<'a> {
+    let (mut text, mut tool_calls, mut thought) = (String::new(), Vec::new(), None);
     for said in parts {
         match said {
             Said::Text(more) => text += more,
             Said::Reasoning(reasoning) => thought = Some(*reasoning),
-            Said::Call(call) => calls.push(json!({
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name(), "arguments": call.arguments_text()},
-            })),
+            Said::Call(call) => {
+                let function = Function { name: call.name(), arguments: call.arguments_text() };
+                tool_calls.push(ToolCall { id: &call.id, function, extra_content: None });
+            }
         }
     }
-    let content = if text.is_empty() && !calls.is_empty() { Json::Null } else { text.into() };
-    let mut message = Json::from_iter([("role", "assistant".into()), ("content", content)]);
-    match thought {
-        Some(reasoning) => restore(reasoning, &mut message, &mut calls),
+    let reasoning = match thought {
+        Some(reasoning) => restore(reasoning, &mut tool_calls),
         // DeepSeek rejects a call without the field, as one from another model is.
-        None if !calls.is_empty() && target.is_at("api.deepseek.com") => message["reasoning_content"] = "".into(),
-        None => {}
-    }
-    if let Some(calls) = filled(calls) {
-        message["tool_calls"] = calls;
-    }
-    message
+        None => (is_deepseek && !tool_calls.is_empty()).then(|| ("reasoning_content".into(), "".into())),
+    };
+    let content = (!text.is_empty() || tool_calls.is_empty()).then_some(text);
+    Message::Assistant { content, reasoning: reasoning.into_iter().collect(), tool_calls }
 }
 
-/// Reasoning goes back in the fields that it came in.
-fn restore(reasoning: &Reasoning, message: &mut Json, calls: &mut [Json]) {
-    if let Some(details) = reasoning.opaque.get("details") {
-        message["reasoning_details"] = details.clone();
-    } else if let Some(field) = reasoning.opaque["field"].as_str() {
-        message[field] = json!(reasoning.text);
-    }
+/// Reasoning goes back in the fields that it came in. Returns that of the message.
+fn restore<'a>(reasoning: &'a Reasoning, calls: &mut [ToolCall<'a>]) -> Option<(String, Json)> {
     for (call, extra) in calls.iter_mut().zip(reasoning.opaque["extras"].as_array().into_iter().flatten()) {
-        if !extra.is_null() {
-            call["extra_content"] = extra.clone();
-        }
+        call.extra_content = Some(extra).filter(|extra| !extra.is_null());
+    }
+    match reasoning.opaque.get("details") {
+        Some(details) => Some(("reasoning_details".into(), details.clone())),
+        None => Some((reasoning.opaque["field"].as_str()?.into(), json!(reasoning.text))),
     }
 }

@@ -106,7 +106,11 @@ impl Protocol for Chat {
         if self.is_azure { None } else { Some(Box::new(OpenAiBatches("/v1/chat/completions"))) }
     }
 
-    fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported> {
+    fn messages(&self, target: &Target, request: &Request, history: &History) -> Result<Option<String>, Unsupported> {
+        messages::encode(self.api(), target, history, request.cache).map(Some)
+    }
+
+    fn body(&self, target: &Target, request: &Request, _: &History) -> Result<Json, Unsupported> {
         let Sampling { temperature, top_p, max_tokens, stop, seed } = &request.sampling;
         // Many compatible servers pass over `tool_choice`, so tools that may not be called are left out.
         let tools = request.tools.iter().filter(|_| request.tool_choice != ToolChoice::None);
@@ -115,7 +119,6 @@ impl Protocol for Chat {
         let format = |schema| json!({"type": "json_schema", "json_schema": schema_format(schema)});
         Ok(object([
             ("model", Some(json!(target.model))),
-            ("messages", Some(messages::encode(self.api(), target, history, request.cache)?.into())),
             ("stream", Some(target.stream.into())),
             ("stream_options", target.stream.then(|| json!({"include_usage": true}))),
             ("tools", filled(tools.collect::<Json>())),
