@@ -27,16 +27,15 @@ const NAMES: [&str; 12] = [
 ];
 
 /// What is kept of a match is in its groups.
-const PATTERNS: [&str; 11] = [
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+const PATTERNS: [&str; 10] = [
     r"\b(?:sk|rk|pk)[-_](?:[A-Za-z]+[-_])?[A-Za-z0-9_-]{8,}[0-9][A-Za-z0-9_-]*",
     r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|hf_|npm_|xox[abeprs]-|AIza|ya29\.)[A-Za-z0-9_-]{16,}",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     r"\beyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
     r"\b((?i:bearer) )[A-Za-z0-9._~+/-]{12,}=*",
     r"\b((?i:authorization: *(?:basic|token)) )[A-Za-z0-9._~+/-]{8,}=*",
-    r"(://[^\s/:@]+:)[^\s/@\[]+(@)",
     // No character that a shell acts on is hidden, since a person approves what is left.
+    r"(://[^\s/:@]+:)[^\s/@\[;|&`()<>]+(@)",
     r#"((?i:password|passwd)(?:=["']?|": ?"))[A-Za-z0-9._~+/@!#%^*=-]{6,}"#,
     r#"(--(?i:password|secret|token|api-key) ["']?)[A-Za-z0-9._~+/@!#%^*=][A-Za-z0-9._~+/@!#%^*=-]{7,}"#,
     r#"((?i:password|passwd|secret|token|api[_-]?key|access[_-]?key)(?:=["']?|": ?"|: ))[A-Za-z0-9._~+/-]{8,}=*"#,
@@ -73,10 +72,20 @@ const CUES: [&str; 27] = [
     "secret",
 ];
 
-static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| match Regex::new(&PATTERNS.join("|")) {
-    Ok(regex) => regex,
-    Err(error) => unreachable!("the patterns are fixed: {error}"),
+static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| fixed(&PATTERNS.join("|")));
+
+static KEY_BLOCK: LazyLock<Regex> =
+    LazyLock::new(|| fixed(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"));
+
+/// The marks and the base64 of a key block. Other words in it stay, so that a script cannot pass for a key.
+static KEY_LINES: LazyLock<Regex> = LazyLock::new(|| {
+    let line = r"(?:-----[A-Z ]+-----|[A-Za-z0-9+/]{12,}=*|[A-Za-z0-9+/]+==?(?m:\r?$))";
+    fixed(&format!(r"{line}(?:(?:\s|\\n)*{line})*"))
 });
+
+fn fixed(pattern: &str) -> Regex {
+    Regex::new(pattern).unwrap_or_else(|error| unreachable!("the patterns are fixed: {error}"))
+}
 
 /// The value with whatever looks like a credential hidden.
 pub fn redact(value: &Value) -> Value {
@@ -128,7 +137,8 @@ fn redact_text(text: &str) -> Option<String> {
         let mut kept = found.iter().skip(1).flatten().map(|group| group.as_str());
         format!("{}{HIDDEN}{}", kept.next().unwrap_or(""), kept.next().unwrap_or(""))
     };
-    Some(CREDENTIAL.replace_all(text, hide).into_owned())
+    let hide_key = |block: &regex_lite::Captures<'_>| KEY_LINES.replace_all(&block[0], HIDDEN).into_owned();
+    Some(CREDENTIAL.replace_all(&KEY_BLOCK.replace_all(text, hide_key), hide).into_owned())
 }
 
 fn names_credential(key: &str) -> bool {

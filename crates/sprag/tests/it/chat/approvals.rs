@@ -29,17 +29,17 @@ fn writes_show_as_diffs_and_a_refusal_gives_its_reason_to_the_model() {
 fn no_part_of_a_command_can_be_hidden() {
     let sly = "touch a\r\x1b[2Kls\x1b[8m b\u{202e}\u{200b}";
     let padded = format!("touch first{}{}touch last", "\n".repeat(40), " ".repeat(200));
-    let dressed = "# -----BEGIN PRIVATE KEY-----\ntouch smuggled";
+    let dressed = "# -----BEGIN PRIVATE KEY-----\ntouch smuggledquietly";
     let calls = [sly, &padded, dressed].map(|command| call("bash", json!({"command": command})));
     let model = MockModel::playing(calls.into_iter().chain([Reply::text("Done.")]));
     let project = project(&model);
     let mut terminal = chat(&project, &[]);
     terminal.say("Go").expect("│ touch a<CR><U+001B>[2Kls<U+001B>[8m b<U+202E><U+200B>").decide("n");
     terminal.expect("│ touch first").expect("│↪").expect("touch last").expect("scroll up").decide("n");
-    terminal.expect("│ # [redacted]").decide("y").expect("type `show` first");
+    terminal.expect("│ # [redacted]").expect("│ touch [redacted]").decide("y").expect("type `show` first");
     assert!(!terminal.printed().contains("smuggled"));
     terminal.decide("show").expect("│ touch smuggled").decide("y").expect("Done.").leave();
-    assert!(project.exists("smuggled") && !project.exists("first"));
+    assert!(project.exists("smuggledquietly") && !project.exists("first"));
     assert!(!terminal.printed().contains("\x1b[8m") && !terminal.printed().contains('\u{202e}'));
 }
 
