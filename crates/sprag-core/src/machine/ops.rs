@@ -104,6 +104,11 @@ impl Machine {
                 let wait = Wait::Question { prompt, answer_type, default: None, until: None, of_op: true };
                 self.record(id, Body::WaitOpened(Box::new(wait)));
             }
+            // The error puts on record that the write was not made.
+            (Outcome::Again { .. } | Outcome::Pending { .. } | Outcome::Ask(_), Some(why)) if is_once => {
+                let unmade = Error::new(Code::Cancelled, "it was stopped, and left its work undone");
+                self.op_failed(id, why.unwrap_or(unmade));
+            }
             (_, Some(_)) if is_once => self.end_stopped(id),
             _ => self.record(id, Body::OpInterrupted { started: true }),
         }

@@ -5,7 +5,7 @@ use super::meter::Activity;
 use super::node::{Id, Lookup, Part, Phase, Place};
 use super::{Command, Host, Machine};
 use crate::journal::{Body, Fingerprint, Source, Wait};
-use crate::plan::OpCall;
+use crate::plan::{Collect, Kind, OpCall};
 use crate::template::{Names, Need};
 use crate::value::digest;
 use crate::{Address, Code, Effect, Error, Time, Value};
@@ -158,11 +158,29 @@ impl Machine {
         }
     }
 
+    /// Keeps a fallback, or an item's failure among `outcomes`, from outliving its run in the cache.
+    pub(super) fn note_survived_failure(&mut self, id: Id, body: &Body) {
+        let node = &self.nodes[id];
+        let is_collected = || {
+            matches!(node.place, Place::Item(_))
+                && matches!(&self.nodes[node.parent].step.kind, Kind::ForEach(each) if each.collect == Collect::Outcomes)
+        };
+        let survives = match body {
+            Body::HandlerStarted { .. } => true,
+            Body::StepFailed { .. } | Body::StepCancelled { .. } => is_collected(),
+            _ => false,
+        };
+        if survives {
+            let cached: Vec<Id> = self.ancestry(id).filter(|id| self.nodes[*id].step.cache.is_some()).collect();
+            cached.into_iter().for_each(|id| self.nodes[id].work().holds_failure = true);
+        }
+    }
+
     /// Caches the value that a step has worked out itself.
     pub(super) fn remember(&mut self, id: Id, value: &Value, host: &dyn Host) {
         let node = &self.nodes[id];
         let work = node.work.as_deref();
-        if node.step.cache.is_none() || matches!(node.phase, Phase::Handling) || work.is_some_and(|work| work.is_reused)
+        if node.step.cache.is_none() || work.is_some_and(|work| work.is_reused || work.holds_failure)
         {
             return;
         }

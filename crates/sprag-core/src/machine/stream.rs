@@ -254,6 +254,14 @@ impl Machine {
         logs.into_iter().take(own.unwrap_or(usize::MAX)).for_each(|at| self.close(at, closed.clone(), for_good));
     }
 
+    /// A failure that `on_error` could not mend has cut the logs around the node too. Its next attempt goes on in them.
+    pub(super) fn reopen_outlets(&mut self, id: Id) {
+        let Outlets { logs, own, .. } = self.outlets(id);
+        for at in logs.into_iter().take(own.unwrap_or(usize::MAX)) {
+            self.log_mut(at).into_iter().for_each(Log::reopen);
+        }
+    }
+
     fn close(&mut self, at: LogAt, closed: Closed, for_good: bool) {
         if let Some(log) = self.log_mut(at) {
             log.closed.get_or_insert(closed);

@@ -326,6 +326,7 @@ impl Machine {
         };
         let goes_inside = matches!(phase, Phase::Inside);
         self.set_phase(id, phase);
+        self.reopen_outlets(id);
         self.revive_children(id);
         if goes_inside {
             self.nodes[id].scope_mut(Part::Body).into_iter().for_each(|scope| scope.ending = None);

@@ -40,6 +40,8 @@ pub(super) struct Work {
     pub checkpoint: Option<Value>,
     pub returned: Option<Value>,
     pub is_reused: bool,
+    /// A failure in it was handled or collected, so its value is not one for the cache.
+    pub holds_failure: bool,
     /// Its `once` write ran and then failed in this way, so the retry of a block around it must not repeat it.
     pub failed_after_write: Option<Box<Error>>,
     /// How many items it has recorded in all.

@@ -108,14 +108,15 @@ impl Ledger {
     }
 
     /// The cancel or the failure that reaches an address. `finally` is spared, and so is `verify` unless the run is
-    /// cancelled.
+    /// cancelled and it lies in no `finally`.
     pub fn stopped_by(&self, at: &Address) -> Option<(Address, &'static str)> {
-        let is_run_cancelled = self.is(&Address::root(), |run| run.is_cancelled);
+        let is_in_finally = ancestry(at).any(|above| name(&above).starts_with('f'));
+        let spares_verify = is_in_finally || !self.is(&Address::root(), |run| run.is_cancelled);
         for above in ancestry(at) {
             if let Some(entry) = self.entries.get(&above).filter(|it| it.is_cancelled || it.is_halted) {
                 return Some((above, if entry.is_cancelled { "cancel" } else { "failure" }));
             }
-            let is_spared = name(&above).starts_with('f') || (name(&above).starts_with('v') && !is_run_cancelled);
+            let is_spared = name(&above).starts_with('f') || (name(&above).starts_with('v') && spares_verify);
             if is_spared && above.split_item().is_none() {
                 break;
             }

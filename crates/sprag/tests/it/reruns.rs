@@ -95,6 +95,22 @@ fn from_and_set_reach_into_a_cached_block_and_a_given_value_is_not_cached() {
 }
 
 #[test]
+fn a_value_that_rests_on_a_failure_is_not_cached() {
+    let read = "id: b, read_file: data";
+    for block in [
+        format!("do: {{steps: [{{{read}, on_error: {{result: fallback}}}}]}}"),
+        format!("for_each: {{in: [1], collect: outcomes, steps: [{{{read}}}]}}"),
+    ] {
+        let project = Project::new();
+        project.outputs(&format!("steps: [{{id: a, cache: true, {block}}}]\noutputs: {{a: '{{{{ a }}}}'}}"), &[]);
+        for text in ["mended", "changed"] {
+            project.write("data", text);
+            assert!(project.drive(&["run", "flow.yaml"])["outputs"].to_string().contains("mended"), "{block}");
+        }
+    }
+}
+
+#[test]
 fn a_renamed_or_moved_write_is_not_repeated_unasked() {
     let charge = "shell: echo charge >> log";
     for (steps, address) in [
