@@ -96,7 +96,7 @@ pub enum Reach {
     Call,
     /// An agent that lists it: it is a built-in tool.
     Model,
-    /// An agent, of its own accord.
+    /// An agent or a job, of its own accord.
     Agent,
     /// A `call` or an agent, as `server.tool`. One op serves all those names.
     Server,
@@ -125,6 +125,8 @@ pub struct Signature {
     pub verifies_itself: bool,
     /// Its children are model calls and tool calls, and the checker reads its `tools` and `policy`.
     pub is_agent: bool,
+    /// It does its work through children, and may end to wait. The gate takes it for one write.
+    pub is_job: bool,
     /// It writes only to sprag's own store, so with no rule it is allowed.
     pub is_harmless: bool,
     /// Checks what the types of single parameters cannot, and works out what depends on the arguments.
@@ -147,6 +149,7 @@ impl Signature {
             reads_files: false,
             verifies_itself: false,
             is_agent: false,
+            is_job: false,
             is_harmless: false,
             refine: None,
         }
@@ -248,7 +251,7 @@ pub struct Catalog {
     pub registered: BTreeMap<Arc<str>, Arc<Signature>>,
     /// The built-in tools.
     pub tools: BTreeMap<Arc<str>, Arc<Signature>>,
-    /// Those that agents call of their own accord.
+    /// Those that agents and jobs call of their own accord.
     pub inner: BTreeMap<Arc<str>, Arc<Signature>>,
     server: Option<Arc<Signature>>,
     pub sections: Vec<Section>,

@@ -57,6 +57,7 @@ pub(crate) enum Request {
     Keep(Vec<RecordChange>),
     Sync(oneshot::Sender<()>),
     Child(String, ChildRequest, Option<Parcel>, oneshot::Sender<Result<Value, Error>>),
+    Withdraw(String),
     Throttle(String),
     Release(oneshot::Sender<()>),
     Commit(Value, Usage, oneshot::Sender<()>),
@@ -231,6 +232,11 @@ impl Context {
         let (reply, answer) = oneshot::channel();
         self.tell(Request::Child(name, request, parcel, reply));
         async move { Ok(answer.await.map_err(|_| Failure::Stopped)??) }
+    }
+
+    /// Gives up a child that was asked for. It is still to be awaited, and fails as cancelled unless it has ended.
+    pub fn withdraw(&self, name: &str) {
+        self.tell(Request::Withdraw(name.to_owned()));
     }
 
     /// Changes records in the commit of the run's next events, whatever its durability.

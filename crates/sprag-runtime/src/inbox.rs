@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sprag_core::journal::{Body, Decision, Summary, Wait};
+use sprag_core::journal::{Body, Decision, Remark, Summary, Wait};
 use sprag_core::value::check_limits;
 use sprag_core::{Address, Code, Error, Time, Value, suggest};
 
@@ -42,6 +42,11 @@ pub(crate) enum Request {
         channel: Arc<str>,
         values: Vec<Value>,
         close: bool,
+    },
+    /// Without `job`, the one that the remark fits.
+    Report {
+        job: Option<Address>,
+        remark: Remark,
     },
     Cancel {
         step: Address,
@@ -128,6 +133,8 @@ fn settled_by(wait: &Wait) -> &'static str {
         Wait::Uncertain { .. } => "use `resolve`",
         Wait::Limit { .. } => "raise it with `resume --limit`",
         Wait::Message { .. } => "use `send`",
+        Wait::Job(_) => "write its output, and then use `step`",
+        Wait::Block { .. } => "use `release`",
         Wait::Timer { .. } | Wait::Thread { .. } => "it ends by itself, and `resume` then goes on",
     }
 }
@@ -140,10 +147,10 @@ pub(crate) fn judge(
     is_driven: bool,
     now: Time,
 ) -> Result<(Address, Decision), Error> {
-    let is_meant = |id: &Address| step.is_none_or(|step| step == id);
-    let open = summary.waits.iter().filter(|(id, (opened, _))| *opened <= seen && is_meant(id));
-    let cut = summary.intents.iter().filter(|(id, _)| !is_driven && is_meant(id));
-    let cut = cut.filter_map(|(id, intent)| Some((id, intent.cut()?)));
+    let is_meant = |id: &Address, wait: &Wait| step.is_none_or(|step| step == id || *step == wait.id(id));
+    let open = summary.waits.iter().filter(|(id, (opened, wait))| *opened <= seen && is_meant(id, wait));
+    let cut = summary.intents.iter().filter(|_| !is_driven);
+    let cut = cut.filter_map(|(id, intent)| Some((id, intent.cut()?))).filter(|(id, wait)| is_meant(id, wait));
     let mut waits: Vec<(&Address, Wait)> = open.map(|(id, (_, wait))| (id, wait.clone())).chain(cut).collect();
     if waits.len() > 1 {
         waits.retain(|(_, wait)| verdict.fits(wait));

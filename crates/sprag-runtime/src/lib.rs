@@ -1,4 +1,4 @@
-//! The engine that drives the scheduler: ops, the gate, the journal, ownership, timers and batches.
+//! The engine that drives the scheduler: ops, the gate, the journal, ownership, timers, batches and jobs.
 //!
 //! Internal to `sprag`: only that crate is public API.
 #![allow(clippy::result_large_err, reason = "a `Failure` is the result of an op, made once a step")]
@@ -9,6 +9,7 @@ mod context;
 mod drive;
 mod engine;
 mod inbox;
+pub mod jobs;
 mod journal;
 mod load;
 mod notes;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprag_core::catalog::{Catalog, Reach, Section, Signature};
+use sprag_core::journal::Wait;
 use sprag_core::machine::Question;
 use sprag_core::resources::Resources;
 use sprag_core::{Error, Map, Value};
@@ -36,6 +37,8 @@ pub enum Failure {
     /// It knows what it has done so far, and needs a person's answer to go on. It starts again with `Context::memo` and
     /// `Context::answer`, also in another process. A write is not counted again.
     Ask(Box<Question>),
+    /// A job waits for this, and then starts again.
+    Waits(Box<Wait>),
 }
 
 impl From<Error> for Failure {

@@ -11,6 +11,7 @@ pub mod rows;
 mod search;
 mod text;
 mod tool;
+mod workers;
 
 use sprag_runtime::Registry;
 
@@ -18,6 +19,7 @@ use sprag_runtime::Registry;
 pub fn register(registry: &mut Registry) {
     registry.add(process::Process::Run);
     registry.add(process::Process::Shell);
+    workers::register(registry);
     registry.add(files::ReadFile);
     registry.add(files::WriteFile);
     registry.add(files::EditFile);

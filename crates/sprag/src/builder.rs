@@ -125,6 +125,7 @@ impl Builder {
 
 pub(crate) fn built_in() -> Registry {
     let mut registry = Registry::default();
+    sprag_runtime::jobs::register(&mut registry);
     sprag_models::register(&mut registry);
     sprag_tools::register(&mut registry);
     sprag_agent::register(&mut registry);

@@ -120,7 +120,9 @@ impl Error {
             | Failure::Fault(error)
             | Failure::Again { reason: error, .. }
             | Failure::Pending { reason: error, .. } => Self::wrap(error),
-            Failure::Ask(_) => Self::of(Code::Internal, "a context gave a question in place of an error"),
+            Failure::Ask(_) | Failure::Waits(_) => {
+                Self::of(Code::Internal, "a context gave a wait in place of an error")
+            }
         }
     }
 }

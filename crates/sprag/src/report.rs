@@ -40,7 +40,7 @@ pub struct Report {
 pub struct Pending {
     /// The address of the step, which the methods of [`Run`](crate::Run) take to settle it.
     pub id: String,
-    /// `question`, `approval`, `replay`, `uncertain`, `limit`, `timer`, `message` or `thread`.
+    /// `question`, `approval`, `replay`, `job`, `block`, `uncertain`, `limit`, `timer`, `message` or `thread`.
     pub kind: String,
     /// What goes with the kind, such as a question's `prompt`, or an approval's `tool` and redacted `args`.
     #[serde(flatten)]

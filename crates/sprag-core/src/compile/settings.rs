@@ -5,7 +5,7 @@ use crate::resources::{Resources, pieces};
 use crate::source::{self, Node, NodeKind};
 
 /// Sections of the format that this release lacks.
-const PLANNED: [&str; 7] = ["workers", "indexes", "documents", "tenants", "schedules", "temporal", "duplicate_window"];
+const PLANNED: [&str; 6] = ["indexes", "documents", "tenants", "schedules", "temporal", "duplicate_window"];
 
 impl Compiler<'_> {
     /// Reports the keys of a file that are neither `own` nor a resource section.

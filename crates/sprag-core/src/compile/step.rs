@@ -21,7 +21,7 @@ const OWN_KINDS: [&str; 14] = [
     "workflow",
 ];
 /// Kinds of the format that this release lacks.
-const PLANNED_KINDS: [&str; 8] = ["job", "split", "embed", "rerank", "upsert", "delete", "search", "fetch_documents"];
+const PLANNED_KINDS: [&str; 7] = ["split", "embed", "rerank", "upsert", "delete", "search", "fetch_documents"];
 const EFFECTS: [(&str, Effect); 3] =
     [("read", Effect::Read), ("idempotent", Effect::Idempotent), ("once", Effect::Once)];
 const MAX_ATTEMPTS: u64 = 1_000_000;
@@ -100,7 +100,10 @@ impl Compiler<'_> {
             step.retry = self.retry(retry);
         }
         if let Some(verify) = node.entry("verify").filter(|_| has_kind && step.effect_of_op() != Effect::Once) {
-            let hint = "only an op with the effect `once` can be uncertain";
+            let hint = match step.is_job() {
+                true => "a job's work is judged by its `validate`",
+                false => "only an op with the effect `once` can be uncertain",
+            };
             self.diagnostics.error(verify.key_span, "this step has nothing to verify").hint(hint);
         }
         if let Some(cache) = node.get("cache").filter(|_| has_kind) {

@@ -142,6 +142,7 @@ impl Compiler<'_> {
         let implied = self.catalog.inner.iter().filter(|(_, op)| !op.description.is_empty()).map(|(name, _)| name);
         let kinds = self.catalog.kinds.keys().filter(|_| covers_steps);
         names.extend(kinds.chain(self.catalog.tools.keys()).chain(implied).chain(&self.found.tool_names).cloned());
+        names.extend(self.catalog.kinds.values().any(|kind| kind.is_job).then(|| "worker_tool".into()));
         let mut rules = |key| {
             let list = node.get(key).map_or(&[][..], |list| self.diagnostics.list(list, "a list of rules"));
             list.iter().filter_map(|rule| self.rule(rule, &names)).collect()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Status, Wait};
+use super::{Decision, Remark, Status, Wait};
 use crate::error::present;
 use crate::plan::{Bundle, Durability, Limits};
 use crate::{Address, Effect, Error, Map, Time, Usage, Value};
@@ -85,6 +85,9 @@ pub enum Body {
         /// It is part of `finally`, and outside the run's `limits.writes`.
         #[serde(default, skip_serializing_if = "is_default")]
         free: bool,
+        /// It is a `once` write that only its children carry out, so it starts again after a crash.
+        #[serde(default, skip_serializing_if = "is_default")]
+        restarts: bool,
     },
     BlockStarted(Box<Opening>),
     /// An item of a `for_each`, or a pass of a `loop`.
@@ -174,6 +177,12 @@ pub enum Body {
         decision: Decision,
         by: String,
     },
+    /// A worker may have the job's open attempt from now on.
+    JobHandedOut {
+        by: String,
+    },
+    /// What the driver of the run says of the job's open attempt or block, or of the run.
+    JobReported(Remark),
     StopRequested {
         reason: StopReason,
         #[serde(default, skip_serializing_if = "is_default")]
@@ -326,7 +335,12 @@ pub enum ChildRequest {
     Refused {
         reason: String,
     },
-    /// An op that an agent calls of its own accord.
+    /// A call that a job's worker asks permission for. Its value is the arguments as the gate leaves them.
+    Permit {
+        tool: Arc<str>,
+        args: Value,
+    },
+    /// An op that an agent or a job calls of its own accord.
     Own {
         op: Arc<str>,
         args: Value,

@@ -2,6 +2,7 @@
 
 mod event;
 mod history;
+mod job;
 mod report;
 mod summary;
 mod wait;
@@ -9,6 +10,7 @@ mod wait;
 pub use event::{Body, ChildRequest, Creation, Ending, Event, Opening, Rerun, Source, StopReason};
 pub(crate) use history::Fingerprint;
 pub use history::History;
+pub use job::{Attempt, Permitted, Remark, RemarkKind, Round, WORKER_OPS};
 pub use report::{Pending, Report, Status};
 pub(crate) use summary::owner_died;
 pub use summary::{Intent, Summary};

@@ -17,9 +17,9 @@ pub enum Status {
     Queued,
     /// Owned by a live process.
     Running,
-    /// Parked for an answer, an approval, a timer or a message.
+    /// Parked for an answer, an approval, a job, a timer or a message.
     Waiting,
-    /// Parked until a limit is raised.
+    /// Parked until a limit is raised, or a job is repaired or released.
     Blocked,
     /// Parked because a write may or may not have happened.
     Uncertain,

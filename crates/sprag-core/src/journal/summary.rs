@@ -15,6 +15,7 @@ pub struct Intent {
     pub effect: Effect,
     pub key: Option<Arc<str>>,
     pub trace: Option<Value>,
+    restarts: bool,
     /// What its start added to the writes in `usage` and `spent`.
     counted: (u64, u64),
 }
@@ -26,7 +27,7 @@ pub(crate) fn owner_died() -> Error {
 impl Intent {
     /// The wait that it becomes if it is `once` and its owner has died.
     pub fn cut(&self) -> Option<Wait> {
-        (self.effect == Effect::Once).then(|| Wait::Uncertain {
+        (self.effect == Effect::Once && !self.restarts).then(|| Wait::Uncertain {
             tool: self.op.clone(),
             args: self.args.clone(),
             key: self.key.clone(),
@@ -49,6 +50,8 @@ pub struct Summary {
     /// What ops left running: their address, name and trace.
     pub left: Vec<(Address, Arc<str>, Value)>,
     pub closed_channels: Vec<Arc<str>>,
+    /// The number of the last event that parked the run as blocked. Blocks before it have been shown to someone.
+    pub blocked_at: u64,
     pub usage: Totals,
     pub spent: Spent,
     pub seq: u64,
@@ -67,7 +70,15 @@ impl Summary {
         match &event.body {
             Body::RunCreated(creation) => self.workflow.clone_from(&creation.workflow),
             Body::RunStarted | Body::RunResumed => self.stand(Status::Running, None),
-            Body::RunParked { status } => self.stand(*status, None),
+            Body::RunParked { status } => {
+                self.stand(*status, None);
+                self.blocked_at = if *status == Status::Blocked { event.seq } else { self.blocked_at };
+            }
+            Body::JobHandedOut { .. } => {
+                if let Some((_, Wait::Job(attempt))) = self.waits.get_mut(step) {
+                    attempt.handed_out = true;
+                }
+            }
             Body::RunPaused { error } => self.stand(Status::Paused, error.clone()),
             Body::RunCompleted { outputs, .. } => {
                 self.stand(Status::Completed, None);
@@ -76,7 +87,7 @@ impl Summary {
             Body::RunFailed { error } => self.stand(Status::Failed, Some(error.clone())),
             Body::RunCancelled => self.stand(Status::Cancelled, None),
             Body::MessageReceived { channel, close: true, .. } => self.closed_channels.push(channel.clone()),
-            Body::StepStarted { op, args, effect, key, repeat, free, .. } => {
+            Body::StepStarted { op, args, effect, key, repeat, free, restarts, .. } => {
                 let is_write = *effect != Effect::Read && !repeat;
                 let counted = (u64::from(is_write), u64::from(is_write && !free));
                 self.usage.writes += counted.0;
@@ -87,6 +98,7 @@ impl Summary {
                     effect: *effect,
                     key: key.clone(),
                     trace: None,
+                    restarts: *restarts,
                     counted,
                 };
                 self.intents.insert(step.clone(), intent);
@@ -152,7 +164,7 @@ impl Summary {
         let has = |kind| self.waits.values().any(|(_, wait)| wait.kind() == kind);
         match () {
             () if has("uncertain") => Status::Uncertain,
-            () if has("limit") => Status::Blocked,
+            () if has("limit") || has("block") => Status::Blocked,
             () => Status::Waiting,
         }
     }
@@ -174,7 +186,7 @@ impl Summary {
             partial: self.partial.clone(),
             pending: waits
                 .into_iter()
-                .map(|(_, id, wait)| Pending { id: id.clone(), run: None, wait: redacted(wait) })
+                .map(|(_, id, wait)| Pending { id: wait.id(id), run: None, wait: redacted(wait) })
                 .collect(),
             usage: self.usage,
         }
@@ -185,7 +197,9 @@ fn redacted(mut wait: Wait) -> Wait {
     match &mut wait {
         Wait::Approval { args, .. } | Wait::Replay { args, .. } => *args = redact(args),
         Wait::Uncertain { args, reason, .. } => (*args, *reason) = (redact(args), redact_error(reason)),
-        Wait::Question { prompt: text, .. } | Wait::Timer { reason: Some(text), .. } => {
+        Wait::Question { prompt: text, .. }
+        | Wait::Block { reason: text, .. }
+        | Wait::Timer { reason: Some(text), .. } => {
             *text = redact(&text.as_str().into()).to_text().into_owned();
         }
         _ => {}

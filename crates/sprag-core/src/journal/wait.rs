@@ -1,13 +1,14 @@
-//! Questions, approvals, uncertain writes, limits, timers and messages are one thing: a wait that a decision ends.
+//! Questions, approvals, uncertain writes, limits, timers, messages and jobs are one thing: a wait that a decision ends.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Attempt, Permitted, WORKER_OPS};
 use crate::error::present;
 use crate::fields::Problem;
 use crate::plan::Limit;
-use crate::{Code, Error, Time, Type, Value};
+use crate::{Address, Code, Error, Time, Type, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -64,6 +65,13 @@ pub enum Wait {
         thread: String,
         held_by: String,
     },
+    Job(Attempt),
+    /// A job gets no further attempt until this is lifted.
+    Block {
+        reason: String,
+        record_path: String,
+        permitted: Permitted,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,7 +93,9 @@ pub enum Decision {
     Absent,
     /// Nobody settles the uncertain write, and the model that called for it is told so.
     Unknown,
-    /// The time came, the limit was raised or the thread came free.
+    /// A person lifted a job's block.
+    Released,
+    /// The time came, the limit was raised, the thread came free, or a job's attempt or repair is taken as done.
     Over,
 }
 
@@ -100,7 +110,22 @@ impl Wait {
             Self::Timer { .. } => "timer",
             Self::Message { .. } => "message",
             Self::Thread { .. } => "thread",
+            Self::Job(_) => "job",
+            Self::Block { .. } => "block",
         }
+    }
+
+    /// Whether it is the uncertain work of a job's worker.
+    pub fn is_of_worker(&self) -> bool {
+        matches!(self, Self::Uncertain { tool, .. } if WORKER_OPS.contains(&&**tool))
+    }
+
+    /// What people know the wait at `step` by. A worker goes by its job.
+    pub fn id(&self, step: &Address) -> Address {
+        step.as_str()
+            .rsplit_once('/')
+            .filter(|_| self.is_of_worker())
+            .map_or_else(|| step.clone(), |(job, _)| job.into())
     }
 
     /// Whether it is a question or an approval, which a person can settle on the spot.
@@ -132,6 +157,7 @@ impl Wait {
             }
             (Self::Question { .. }, Decision::Answered { .. })
             | (Self::Approval { .. } | Self::Replay { .. }, Decision::Approved | Decision::Denied { .. })
+            | (Self::Block { .. }, Decision::Released)
             | (Self::Uncertain { .. }, Decision::Completed { .. } | Decision::Absent) => true,
             _ => false,
         }
@@ -144,6 +170,10 @@ impl Wait {
                 Code::NotPending,
                 format!("that does not settle a wait of the kind `{}`", self.kind()),
             ));
+        }
+        if self.is_of_worker() && matches!(&decision, Decision::Completed { value } if *value != Value::Null) {
+            let error = Error::new(Code::InvalidInput, "a job takes no value: its output file is judged");
+            return Err(error.hint("leave the value out"));
         }
         if let Decision::Answered { value } | Decision::Completed { value } = &decision {
             crate::value::check_limits(value).map_err(|why| Error::new(Code::InvalidInput, why))?;

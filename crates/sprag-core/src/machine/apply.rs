@@ -41,8 +41,8 @@ impl Machine {
         if applied.is_err() {
             self.seq = before;
         }
-        // These two can be recorded while nobody drives the run.
-        if !is_decision && !matches!(body, Body::MessageReceived { .. }) {
+        // These can be recorded while nobody drives the run.
+        if !is_decision && !matches!(body, Body::MessageReceived { .. } | Body::JobReported(_)) {
             self.driven_until = *time;
         }
         applied
@@ -104,6 +104,9 @@ impl Machine {
 
             Body::WaitOpened(wait) => self.open_wait(id, wait),
             Body::WaitDecided { decision, by } => return self.decide_wait(id, decision, by),
+            Body::JobHandedOut { .. } => self.open_round(id).was_handed_out = true,
+            Body::JobReported(_) if id == ROOT => {}
+            Body::JobReported(remark) => self.open_round(id).remarks.push(remark.clone()),
             Body::StopRequested { reason, error, .. } => self.request_stop(id, *reason, error),
             Body::RetryScheduled { until, .. } => {
                 self.leave_attempt(id);

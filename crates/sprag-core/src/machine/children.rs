@@ -72,7 +72,7 @@ impl Machine {
         };
         let mut asides = node.step.on_error.iter().flat_map(|handler| &handler.block.steps);
         match node.step.effect_of_op() {
-            _ if node.step.agent().is_some() => Ok(()),
+            _ if node.step.agent().is_some() || node.step.is_job() || self.role(id) == Role::Part => Ok(()),
             _ if name.len() > 200 || !is_part(name) => {
                 Err("a name is letters, digits, `_` and `-`, and may end in an index such as `[3]`")
             }
@@ -159,6 +159,9 @@ impl Machine {
                 let hinted = effect.filter(|_| op.signature.reach == Reach::Server);
                 Kind::Op(OpCall { effect: hinted.unwrap_or(op.effect), ..op })
             }
+            ChildRequest::Permit { tool, args } => {
+                return check_limits(args).map_err(invalid).map(|()| super::jobs::permit(tool, args));
+            }
             ChildRequest::Refused { reason } => Kind::Fail(Expr::Literal(reason.as_str().into())),
             ChildRequest::Own { op, args, .. } => {
                 Kind::Op(op_call(catalog.inner.get(op).ok_or_else(|| unknown(op))?, args, file).map_err(invalid)?)
@@ -181,11 +184,17 @@ impl Machine {
             .map_err(|_| Misfit("its tool is unknown, or takes other arguments"))?;
         let is_bound = step.effect != Effect::Read || matches!(request, ChildRequest::Ask { .. });
         let id = self.plant(owner, Place::Child(name.into()), address.clone(), Arc::new(step));
+        let is_part = self.nodes[owner].step.is_job();
+        if matches!(request, ChildRequest::Permit { .. }) {
+            self.live.relayed.insert(address.clone());
+        }
         let work = self.nodes[id].work();
         work.home = Some(home);
         work.role = match request {
             ChildRequest::Call { .. } | ChildRequest::Ask { .. } | ChildRequest::Sleep { .. } => Role::Plain,
             ChildRequest::Tool { .. } => Role::Chosen,
+            ChildRequest::Permit { .. } => Role::Relayed,
+            ChildRequest::Own { .. } if is_part => Role::Part,
             ChildRequest::Own { yields: true, .. } => Role::Voice,
             ChildRequest::Own { .. } | ChildRequest::Refused { .. } => Role::Errand,
         };
@@ -198,6 +207,7 @@ impl Machine {
 
     pub(super) fn end_child(&mut self, id: Id, (owner, name): (Id, Arc<str>), end: End, is_kept: bool) {
         let (address, is_call) = (self.nodes[id].address.clone(), self.role(id) == Role::Chosen);
+        self.live.relayed.remove(&address);
         let outcome = match end {
             End::Done { value, .. } => Ok(value),
             End::Failed(error) => Err(error),

@@ -12,7 +12,11 @@ use crate::{Address, Code, Error, Map, Value};
 
 impl Machine {
     pub(super) fn decide(&mut self, id: Id, host: &dyn Host) {
-        if self.nodes[id].has_ended() || self.enforce_limits(id) || self.stop_if_unwanted(id) {
+        if self.nodes[id].has_ended()
+            || self.enforce_limits(id)
+            || self.stop_if_unwanted(id)
+            || self.stop_if_orphaned(id)
+        {
             return;
         }
         let node = &self.nodes[id];

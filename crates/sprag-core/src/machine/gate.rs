@@ -9,6 +9,7 @@ use super::env::{Env, conform};
 use super::meter::Activity;
 use super::node::{Id, ROOT};
 use super::rules::{Ruling, subject, tool_name};
+use super::work::Role;
 use super::{Command, Host, Machine, Start, idempotency_key};
 use crate::catalog::Arguments;
 use crate::journal::{Body, Fingerprint, Wait};
@@ -95,7 +96,9 @@ impl Machine {
     fn hold_on(&self, id: Id, effect: Effect) -> Option<Hold> {
         let unresolved = (effect != Effect::Read).then_some(Hold::Unresolved);
         let slots = self.meters(id).map(|(owner, _)| Hold::Slot(owner));
-        unresolved.into_iter().chain(slots).find(|hold| self.holds(*hold))
+        // The hooks of a worker's request share that worker's slot.
+        let is_relayed = || self.ancestry(id).any(|id| self.role(id) == Role::Relayed);
+        unresolved.into_iter().chain(slots).find(|hold| self.holds(*hold)).filter(|_| !is_relayed())
     }
 
     fn holds(&self, hold: Hold) -> bool {
@@ -161,7 +164,7 @@ impl Machine {
                 return Ok(false);
             }
         }
-        if op.effect == Effect::Read || self.nodes[id].work().is_repeat {
+        if op.effect == Effect::Read || self.role(id) == Role::Part || self.nodes[id].work().is_repeat {
             return Ok(true);
         }
         let is_free = self.nodes[id].in_finally_of.is_some();
@@ -226,7 +229,8 @@ impl Machine {
         let seed = if work.is_replay_approved { &creation.nonce } else { &creation.seed };
         let recorded = work.key.clone().filter(|_| work.args.as_ref() == Some(&args));
         let key = is_write.then(|| recorded.unwrap_or_else(|| idempotency_key(seed, &step, &args).into()));
-        let (memo, checkpoint, repeat) = (work.memo.clone(), work.checkpoint.clone(), is_write && work.is_repeat);
+        let (memo, checkpoint, rounds) = (work.memo.clone(), work.checkpoint.clone(), work.rounds.clone());
+        let repeat = is_write && (work.is_repeat || work.role == Role::Part);
         let (answer, effect, free) = (work.answer.clone(), op.effect, is_write && is_free);
         self.record(
             id,
@@ -239,6 +243,7 @@ impl Machine {
                 identity,
                 repeat,
                 free,
+                restarts: op.signature.is_job && effect == Effect::Once,
             },
         );
         self.live.commands.push(Command::Start(Box::new(Start {
@@ -254,6 +259,7 @@ impl Machine {
             answer,
             checkpoint,
             brief,
+            rounds,
             consumed,
             needs: if is_write { self.seq } else { needs },
         })));

@@ -16,6 +16,7 @@ mod decide;
 mod env;
 mod gate;
 mod items;
+mod jobs;
 mod meter;
 mod node;
 mod ops;
@@ -39,7 +40,7 @@ pub use ops::idempotency_key;
 use slab::Slab;
 
 use crate::catalog::Signature;
-use crate::journal::{Body, Creation, Event, History, StopReason};
+use crate::journal::{Body, Creation, Event, History, Round, StopReason, Wait};
 use crate::plan::{Brief, Limit, Position, Workflow};
 use crate::resources::Resources;
 use crate::{Address, Code, Effect, Error, Map, Time, Totals, Usage, Value};
@@ -102,6 +103,8 @@ pub struct Start {
     pub answer: Option<Answer>,
     pub checkpoint: Option<Value>,
     pub brief: Option<Box<Brief>>,
+    /// For a job, its waits so far.
+    pub rounds: Vec<Round>,
     /// A step reads its stream.
     pub consumed: bool,
     /// The last event that it depends on. For a write, that is its own intent.
@@ -119,6 +122,8 @@ pub enum Outcome {
     Stopped,
     /// It has done nothing.
     NotStarted,
+    /// A job starts again when this is decided.
+    Waits(Box<Wait>),
     Again {
         after: Duration,
         reason: Error,
@@ -199,6 +204,8 @@ struct Live {
     held: BTreeMap<gate::Hold, VecDeque<Id>>,
     stalled: BTreeSet<Id>,
     claims: BTreeMap<String, threads::Claim>,
+    /// The requests of workers that have not ended.
+    relayed: BTreeSet<Address>,
     is_pausing: bool,
     events: Vec<Event>,
     commands: Vec<Command>,

@@ -3,7 +3,7 @@
 use super::meter::Activity;
 use super::node::{Id, Phase};
 use super::stream::Closed;
-use super::work::chained;
+use super::work::{Role, chained};
 use super::{Command, Host, Machine, Next, Outcome, Question};
 use crate::journal::{Body, StopReason, Wait};
 use crate::value::{check_limits, digest};
@@ -74,6 +74,9 @@ impl Machine {
             (Outcome::Done(_), Some(error)) => Outcome::Failed(*error),
             (outcome, _) => outcome,
         };
+        if self.role(id) == Role::Part {
+            self.nodes[id].below().into_iter().for_each(|request| self.wake(request));
+        }
         let node = &self.nodes[id];
         let is_once = node.step.effect_of_op() == Effect::Once;
         let stopped_by = node.stop.as_ref().map(|stop| stop.error.as_deref().cloned());
@@ -104,6 +107,7 @@ impl Machine {
                 let wait = Wait::Question { prompt, answer_type, default: None, until: None, of_op: true };
                 self.record(id, Body::WaitOpened(Box::new(wait)));
             }
+            (Outcome::Waits(wait), None) if !node.has_live_parts() => self.wait_as_job(id, wait),
             // The error puts on record that the write was not made.
             (Outcome::Again { .. } | Outcome::Pending { .. } | Outcome::Ask(_), Some(why)) if is_once => {
                 let unmade = Error::new(Code::Cancelled, "it was stopped, and left its work undone");
@@ -277,11 +281,14 @@ impl Machine {
         let Some(work) = node.work.as_ref().filter(|_| matches!(node.phase, Phase::Running)) else { return };
         let activity = match () {
             () if node.stop.is_some() => Activity::Working,
+            // A worker lives on while it waits for permission, so it keeps its slot and the run stays.
+            () if work.role == Role::Part && work.live_children > 0 => Activity::Throttled,
+            () if work.role == Role::Part => Activity::Working,
             () if node.live.activity == Activity::Throttled => Activity::Throttled,
             () if work.op.wants_room => Activity::Excused,
             () if work.op.wants_item => Activity::Idling,
             // An agent that starts again reads its thread before it asks for its children.
-            () if node.step.agent().is_some() && work.op.awaited == 0 => Activity::Working,
+            () if (node.step.agent().is_some() || node.step.is_job()) && work.op.awaited == 0 => Activity::Working,
             () if work.live_children > 0 => Activity::None,
             () => Activity::Working,
         };
@@ -312,7 +319,8 @@ impl Machine {
 
     /// The owner died while the op ran. A `once` write is never started again without a decision.
     pub(super) fn recover_op(&mut self, id: Id) {
-        match self.nodes[id].step.op().is_some_and(|op| op.effect == Effect::Once && !op.signature.verifies_itself) {
+        let step = &self.nodes[id].step;
+        match step.effect_of_op() == Effect::Once && step.op().is_some_and(|op| !op.signature.verifies_itself) {
             true => self.open_uncertain(id, None),
             false => self.record(id, Body::OpInterrupted { started: true }),
         }

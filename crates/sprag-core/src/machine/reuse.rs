@@ -3,6 +3,7 @@
 use super::env::Env;
 use super::meter::Activity;
 use super::node::{Id, Lookup, Part, Phase, Place};
+use super::work::Role;
 use super::{Command, Host, Machine};
 use crate::journal::{Body, Fingerprint, Source, Wait};
 use crate::plan::{Collect, Kind, OpCall};
@@ -87,7 +88,8 @@ impl Machine {
 
     pub(super) fn awaits_replay_review(&mut self, id: Id, op: &OpCall, args: &Value) -> bool {
         let node = &self.nodes[id];
-        let is_settled = node.work.as_ref().is_some_and(|work| work.is_replay_approved || work.args.is_some());
+        let is_settled = self.role(id) == Role::Part
+            || node.work.as_ref().is_some_and(|work| work.is_replay_approved || work.args.is_some());
         let may_repeat =
             |history: &crate::journal::History| history.may_repeat(&node.address, &op.signature.name, args);
         let awaits = op.effect == Effect::Once && !is_settled && self.live.history.as_ref().is_some_and(may_repeat);
@@ -180,8 +182,7 @@ impl Machine {
     pub(super) fn remember(&mut self, id: Id, value: &Value, host: &dyn Host) {
         let node = &self.nodes[id];
         let work = node.work.as_deref();
-        if node.step.cache.is_none() || work.is_some_and(|work| work.is_reused || work.holds_failure)
-        {
+        if node.step.cache.is_none() || work.is_some_and(|work| work.is_reused || work.holds_failure) {
             return;
         }
         // A value that `--set` had a part in is not what the step's definition gives.

@@ -85,7 +85,8 @@ impl Machine {
     fn governors(&self, id: Id) -> Vec<Governor> {
         let (mut governors, mut is_inside_tool) = (Vec::new(), false);
         let step = &self.nodes[id].step;
-        if self.role(id) == Role::Errand && step.op().is_none_or(|op| !op.signature.calls_model) {
+        let is_errand = self.role(id) == Role::Errand && step.op().is_none_or(|op| !op.signature.calls_model);
+        if is_errand || self.role(id) == Role::Part {
             return governors;
         }
         for node in self.ancestry(id).map(|id| &self.nodes[id]) {
@@ -106,7 +107,7 @@ impl Machine {
             }
             is_inside_tool |= is_body && above.step.call.is_some();
             // Nobody has seen what a model chooses, even if its agent is inside a tool.
-            is_inside_tool &= self.role(id) != Role::Chosen;
+            is_inside_tool &= !matches!(self.role(id), Role::Chosen | Role::Relayed);
         }
         // A tool is the unit that is allowed, so its own steps need no more. Another tool that it calls has its name.
         governors.retain(|governor| is_tool(step) || !governor.is_inside_tool);
@@ -116,6 +117,9 @@ impl Machine {
     /// The strictest verdict of the policies around a call. With no rule, reads are allowed and writes ask.
     pub(super) fn ruling(&self, id: Id, args: &Value) -> Result<Ruling, Error> {
         let step = &self.nodes[id].step;
+        if self.role(id) == Role::Relayed {
+            return self.judge(id, &tool_name(step), &|| self.subject_of_permit(args), true);
+        }
         // An agent writes nothing itself, and each of its calls is judged.
         let effect = if step.call.is_some() && step.agent().is_none() { step.effect } else { step.effect_of_op() };
         let asks = effect != Effect::Read && step.op().is_none_or(|op| !op.signature.is_harmless);
@@ -137,8 +141,12 @@ impl Machine {
     /// policy has no rule for the call.
     fn judge(&self, id: Id, tool: &str, subject: &dyn Fn() -> Subject, is_write: bool) -> Result<Ruling, Error> {
         let (governors, is_chosen) = (self.governors(id), self.role(id) == Role::Chosen);
-        let is_judged =
-            || is_chosen || (is_tool(&self.nodes[id].step) && self.role(id) == Role::Plain && !self.is_in_hook(id));
+        let is_relayed = self.role(id) == Role::Relayed;
+        let is_judged = || {
+            is_chosen
+                || is_relayed
+                || (is_tool(&self.nodes[id].step) && self.role(id) == Role::Plain && !self.is_in_hook(id))
+        };
         let agents: Vec<_> = self.agents_around(id).filter(|_| is_judged()).collect();
         let files = governors.iter().filter_map(|governor| Some((governor, governor.file.policy.as_ref()?)));
         let allows = |policy: &Policy| matches!(policy.judge(tool, &subject()), Some((Verdict::Allow, _)));
@@ -158,7 +166,8 @@ impl Machine {
             (&agent.policy, is_chosen && asks)
         });
         let policies: Vec<(&Policy, bool)> = of_agents.chain(of_files).collect();
-        let mut asks = false;
+        // A worker asks only for what it would not do unasked, so that needs a rule even where there is no policy.
+        let mut asks = is_relayed && files.count() == 0;
         for (policy, asks_by_default) in &policies {
             match policy.judge(tool, &subject()) {
                 Some((Verdict::Deny, rule)) => {
@@ -230,7 +239,9 @@ impl Machine {
 
     pub(super) fn has_after_hooks(&self, id: Id) -> bool {
         let step = &self.nodes[id].step;
-        (step.call.is_some() || step.op().is_some()) && !self.hooks(id, true).is_empty()
+        (step.call.is_some() || step.op().is_some())
+            && self.role(id) != Role::Relayed
+            && !self.hooks(id, true).is_empty()
     }
 
     /// Whether an after-hook has yet to end. They only observe, so what they give is not looked at.

@@ -2,6 +2,7 @@
 
 use super::env::Env;
 use super::node::{Id, Place, ROOT};
+use super::work::Role;
 use super::{Host, Machine};
 use crate::journal::{Body, StopReason, Wait};
 use crate::plan::{Ask, CancelTarget, Kind};
@@ -13,6 +14,10 @@ impl Machine {
         let env = Env::at(self, id);
         let channel = |channel: &Expr| env.typed(channel, &Type::String, "`channel`").map(|name| name.to_text().into());
         match kind {
+            Kind::Set(_) if self.role(id) == Role::Relayed => {
+                let admitted = self.nodes[id].work().call_args.clone();
+                self.complete(id, admitted.into(), false, host);
+            }
             Kind::Set(value) => self.complete(id, env.eval(value)?, false, host),
             Kind::Fail(message) => self.fail(id, Error::new(Code::Failed, env.eval(message)?.to_text())),
             Kind::Emit { channel: name, value } => {

@@ -124,7 +124,7 @@ impl Machine {
 
     fn count_phase(&mut self, id: Id, change: i64) {
         let node = &self.nodes[id];
-        let is_once = node.step.op().is_some_and(|op| op.effect == Effect::Once);
+        let is_once = node.step.effect_of_op() == Effect::Once;
         match &node.phase {
             Phase::Running if is_once => self.counts.running_once += change,
             Phase::Cut if is_once => self.counts.unresolved += change,
@@ -205,7 +205,8 @@ impl Machine {
         // What may be run again is kept, with the successes inside it.
         let is_kept = match end {
             // The model has been told of it, so a retry of its agent does not run it again.
-            End::Failed(_) => self.role(id) != Role::Chosen,
+            End::Failed(_) => !matches!(self.role(id), Role::Chosen | Role::Relayed),
+            End::Cancelled if self.role(id) == Role::Relayed => false,
             End::Cancelled => node.stop.as_ref().is_none_or(|stop| !stop.is_direct),
             End::Done { .. } | End::Skipped | End::Dropped => false,
         };

@@ -172,6 +172,11 @@ impl Machine {
                 self.try_again(id);
                 return Ok(());
             }
+            (Wait::Job(_) | Wait::Block { .. }, _, Decision::Over | Decision::Released) => {
+                node.work().is_repeat = true;
+                self.open_round(id).is_over = true;
+                Phase::Ready
+            }
             (Wait::Timer { .. } | Wait::Limit { .. } | Wait::Thread { .. }, _, Decision::Over) => Phase::Ready,
             _ => return Err(Misfit("the decision does not end this kind of wait")),
         };

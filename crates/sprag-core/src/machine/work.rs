@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Answer;
 use super::node::{Id, Soft};
 use super::stream::LogAt;
-use crate::journal::{ChildRequest, Fingerprint};
+use crate::journal::{ChildRequest, Fingerprint, Round};
 use crate::value::hash_into;
 use crate::{Error, Value};
 
@@ -56,10 +56,12 @@ pub(super) struct Work {
     /// For a hook, the node of the workflow that declares it.
     pub home: Option<Id>,
     pub role: Role,
+    /// For a job, its waits.
+    pub rounds: Vec<Round>,
     pub op: Soft<LiveOp>,
 }
 
-/// What a node is to the agent whose child it is.
+/// What a node is to the agent or the job whose child it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Role {
     /// It is no agent's child, or a hook.
@@ -71,6 +73,10 @@ pub(super) enum Role {
     Voice,
     /// Other work of the agent's.
     Errand,
+    /// Work of a job's.
+    Part,
+    /// What a job's worker asks permission for.
+    Relayed,
 }
 
 /// Made when it is first looked at, which a replay may not do. So none prints like an empty one.

@@ -82,9 +82,13 @@ impl Step {
         self.op()?.agent.as_ref()
     }
 
-    /// The effect of its own op, whatever its `on_error` does.
+    /// The effect of its own op, whatever its `on_error` does. A job may be interrupted, since only its worker writes.
     pub fn effect_of_op(&self) -> Effect {
-        self.op().map_or(Effect::Read, |op| op.effect)
+        self.op().map_or(Effect::Read, |op| if self.is_job() { op.effect.min(Effect::Idempotent) } else { op.effect })
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.op().is_some_and(|op| op.signature.is_job)
     }
 
     /// The step that it reads a stream from.

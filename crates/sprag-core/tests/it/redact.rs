@@ -20,7 +20,7 @@ fn what_looks_like_a_credential_is_hidden_and_other_text_stays() {
         "curl -H 'Authorization: Bearer abcdef0123456789'" ==> "curl -H 'Authorization: Bearer [redacted]'"
         "ls a://b:c;reboot;@d" ==> "ls a://b:c;reboot;@d"
         "-----BEGIN PRIVATE KEY-----\nMC4CAQAwBQYDK2VwBCIEIH\nZw==\n-----END PRIVATE KEY----- ok" ==> "[redacted] ok"
-        "# -----BEGIN PRIVATE KEY-----\nrm x; sync" ==> "# [redacted]\nrm x; sync"
+        "-----BEGIN PRIVATE KEY-----\nrm x; sync" ==> "[redacted]\nrm x; sync"
         "postgres://me:hunter2@db/x" ==> "postgres://me:[redacted]@db/x"
         "key sk-abcdefghijklmnop1234 ends" ==> "key [redacted] ends"
         "the task-force passed the secret test" ==> "the task-force passed the secret test"

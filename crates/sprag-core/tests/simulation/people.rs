@@ -35,6 +35,7 @@ impl Driver {
                 Some((value, _)) => Decision::Completed { value: value.clone() },
                 None => Decision::Absent,
             },
+            Wait::Job(_) | Wait::Block { .. } => panic!("no run has a job"),
             Wait::Thread { .. } => panic!("no run has a thread"),
         };
         // A person sees a wait only once it is on disk.

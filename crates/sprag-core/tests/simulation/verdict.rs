@@ -116,7 +116,8 @@ pub fn check_rerun(rerun: &mut Driver, earlier: &Driver) {
         assert_eq!(rerun.ledger.summary.outputs, earlier.ledger.summary.outputs, "the rerun gives other outputs");
         rerun.count("reruns compared");
     }
-    let was_made = |step: &&Address| earlier.world.launched.contains_key(*step) && earlier.world.results.contains_key(*step);
+    let was_made =
+        |step: &&Address| earlier.world.launched.contains_key(*step) && earlier.world.results.contains_key(*step);
     for step in rerun.world.launched.keys().filter(was_made) {
         let is_reviewed = |event: &Event| {
             event.step == *step && matches!(&event.body, Body::WaitOpened(wait) if wait.kind() == "replay")

@@ -368,7 +368,9 @@ impl Driver {
             {
                 Body::RunPaused { error: None }
             }
-            _ if !is_over => Body::RunParked { status: if has("limit") { Status::Blocked } else { Status::Waiting } },
+            _ if !is_over => {
+                Body::RunParked { status: if has("limit") || has("block") { Status::Blocked } else { Status::Waiting } }
+            }
             (_, Some((_, None)), _) => Body::RunCancelled,
             (_, Some((_, Some(error))), _) => Body::RunFailed { error: error.clone() },
             (_, None, Some((row, why))) => {

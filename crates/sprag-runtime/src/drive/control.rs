@@ -90,6 +90,10 @@ impl Driver {
                 let body = message(summary, channel, values.pop(), close)?;
                 self.machine.record_outside(self.now, &about, body);
             }
+            Request::Report { job, remark } => {
+                about = crate::jobs::addressee(summary, job, remark.kind)?;
+                self.machine.record_outside(self.now, &about, Body::JobReported(remark));
+            }
             Request::Cancel { step, by } => self.machine.cancel(self.now, &step, &by)?,
             Request::Pause { grace_ms } => self.pause(Duration::from_millis(grace_ms)),
         }

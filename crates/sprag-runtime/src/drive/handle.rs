@@ -24,6 +24,7 @@ pub struct DriveOptions {
     /// Do not park while a question or an approval is open, until `Driving::keep_live(false)`.
     pub stay_for_people: bool,
     /// Gets the report, once, when the run has nothing to do for a while and stays live for a wait all the same.
+    /// Until then it also gets one for each approval that holds up a worker.
     pub on_stay: Option<mpsc::Sender<Report>>,
     /// Keep the latest events for `Driving::watch`.
     pub watch: bool,
@@ -38,6 +39,8 @@ pub struct DriveOptions {
     pub(crate) budget: Option<Arc<Budget>>,
     /// Carry out a cancel of a step, and start nothing.
     pub(crate) only_stops: bool,
+    /// Who takes a step of the hand-out protocol with this drive.
+    pub(crate) hands_out_for: Option<String>,
 }
 
 /// How a driver left its run.

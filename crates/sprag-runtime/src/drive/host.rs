@@ -60,6 +60,9 @@ fn server_of(signature: &Signature) -> Option<Map> {
 
 /// A digest of what a file holds.
 fn contents(path: &Path) -> io::Result<String> {
+    if path.is_dir() {
+        return crate::jobs::fingerprint(path);
+    }
     // Opening a pipe could wait for ever.
     if !path.metadata()?.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());

@@ -8,6 +8,7 @@ mod control;
 mod execute;
 mod handle;
 mod host;
+mod jobs;
 mod open;
 mod ops;
 mod stop;
@@ -67,6 +68,8 @@ struct Driver {
     warnings: Vec<Error>,
     /// The `finally` of a run that has failed or was cancelled is under way.
     is_cleaning_up: bool,
+    /// The last event that opened a worker's approval which the caller was told of.
+    told_until: u64,
     now: Time,
     timer: Pin<Box<Sleep>>,
     rings_at: Option<Time>,

@@ -90,6 +90,9 @@ impl Opened {
             driver.machine.record_outside(driver.now, &Address::root(), body);
         }
         letters.into_iter().for_each(|letter| driver.inherit_letter(letter));
+        if first.is_none() {
+            driver.take_jobs_back();
+        }
         first.map(|request| driver.take_request(request)).transpose()?;
         if driver.options.only_stops {
             driver.pause(Duration::ZERO);
@@ -148,6 +151,7 @@ impl Opened {
             fault: None,
             warnings: Vec::new(),
             is_cleaning_up: false,
+            told_until: 0,
             now: crate::now(),
             timer: Box::pin(tokio::time::sleep(Duration::MAX)),
             rings_at: None,

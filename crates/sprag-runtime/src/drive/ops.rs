@@ -211,6 +211,7 @@ impl Driver {
                 answer_type: secrets.scrub(question.answer_type),
                 memo: secrets.scrub(question.memo),
             })),
+            Some(Err(Failure::Waits(wait))) => Outcome::Waits(wait),
             Some(Err(Failure::Fault(error))) => {
                 self.fail_host(secrets.scrub_error(error).at(&job.start.step));
                 Outcome::NotStarted
@@ -269,6 +270,7 @@ impl Driver {
                 started.is_put_aside = true;
                 self.stop_op(step, true);
             }
+            Request::Withdraw(name) => self.machine.withdraw_child(now, step, &name),
             Request::Next(to) => {
                 started.readers.push_back(to);
                 self.serve_readers(step);

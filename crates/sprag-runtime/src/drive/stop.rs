@@ -108,8 +108,9 @@ impl Driver {
         if self.options.keep_live || self.is_asking() {
             return false;
         }
-        let needs_operator =
-            waits.values().any(|(_, wait)| matches!(wait, Wait::Uncertain { .. } | Wait::Limit { .. }));
+        let needs_operator = waits.values().any(|(_, wait)| {
+            matches!(wait, Wait::Uncertain { .. } | Wait::Limit { .. } | Wait::Job(_) | Wait::Block { .. })
+        });
         // Such a run cannot be resumed, so it is live or nothing.
         if self.log.durability == Durability::None && !needs_operator {
             return false;
@@ -123,6 +124,7 @@ impl Driver {
     }
 
     fn tell_stay(&mut self) {
+        self.tell_relayed();
         if self.options.on_stay.is_none() || !self.machine.can_park() || self.is_asking() {
             return;
         }
@@ -174,6 +176,9 @@ impl Driver {
             _ if is_paused || self.log.summary.waits.is_empty() => Body::RunPaused { error: None },
             (status, None) => Body::RunParked { status },
         };
+        if body == (Body::RunParked { status: Status::Waiting }) {
+            self.hand_jobs_out();
+        }
         self.machine.record_outside(crate::now(), &Address::root(), body);
         self.take_events();
     }

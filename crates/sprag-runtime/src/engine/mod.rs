@@ -2,6 +2,7 @@
 
 mod create;
 mod inspect;
+mod jobs;
 mod owner;
 mod post;
 mod requests;

@@ -79,7 +79,9 @@ fn not_taken(run: &str, request: &Request, summary: &Summary) -> Error {
     let (left, for_whom) = match request {
         Request::Cancel { step, .. } => (what_is_left(summary, step), "for it or for the next owner"),
         Request::Pause { .. } => (what_is_left(summary, &Address::root()), "for when it wakes"),
-        Request::Decide { .. } | Request::Send { .. } => (String::new(), "for it or for the next owner"),
+        Request::Decide { .. } | Request::Send { .. } | Request::Report { .. } => {
+            (String::new(), "for it or for the next owner")
+        }
     };
     let message =
         format!("the process that owns `{run}` has not taken the request in {}{left}", format_duration(PATIENCE));
@@ -95,7 +97,7 @@ impl Owned {
         let letters = self.engine.with_store(move |store| Letter::read(&**store, Some(&run))).await?;
         let mut log = self.log(standing.summary.clone(), Durability::Sync);
         for (_, Letter { key, request }) in letters {
-            if matches!(request, Request::Decide { .. } | Request::Send { .. }) {
+            if matches!(request, Request::Decide { .. } | Request::Send { .. } | Request::Report { .. }) {
                 let outcome = self.take(&standing, &mut log, request).await;
                 answer_letter(&mut log, key, outcome.as_ref().err())?;
             }
@@ -113,6 +115,9 @@ impl Owned {
             }
             Request::Send { channel, mut values, close } => {
                 (root.clone(), message(&log.summary, channel, values.pop(), close)?)
+            }
+            Request::Report { job, remark } => {
+                (crate::jobs::addressee(&log.summary, job, remark.kind)?, Body::JobReported(remark))
             }
             Request::Cancel { .. } | Request::Pause { .. } => return Ok(root),
         };

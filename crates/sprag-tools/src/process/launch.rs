@@ -32,6 +32,16 @@ pub struct Started {
 }
 
 pub async fn start(kind: Process, context: &Context, args: &Value) -> Result<Started, Failure> {
+    start_with(kind, context, args, None).await
+}
+
+/// `input` is what the process reads if `args` has no `stdin`.
+pub async fn start_with(
+    kind: Process,
+    context: &Context,
+    args: &Value,
+    input: Option<Stdio>,
+) -> Result<Started, Failure> {
     let argument = |name| args.get(name).unwrap_or(&Value::Null);
     let (program, arguments) = match kind {
         Process::Run => command_line(argument("command"))?,
@@ -62,7 +72,7 @@ pub async fn start(kind: Process, context: &Context, args: &Value) -> Result<Sta
 
     let stdin = match args.get("stdin").cloned() {
         Some(value) => context.blocking(move || input_file(&value)).await?.map_err(refused)?.into(),
-        None => Stdio::null(),
+        None => input.unwrap_or_else(Stdio::null),
     };
     let (stdout, stdout_end) = Pipe::open().map_err(refused)?;
     let (stderr, stderr_end) = Pipe::open().map_err(refused)?;

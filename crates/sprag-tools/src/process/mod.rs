@@ -20,7 +20,12 @@ use sprag_runtime::{BoxFuture, Context, Failure, Op, Remains};
 
 use crate::arguments::{check, given, is_written, ok_list};
 pub use bash::Bash;
+pub use capture::Capture;
+pub use group::Exit;
+pub use launch::{Started, command_line, start_with, variables};
+pub use orphans::clean_up;
 use output::Parse;
+pub use supervise::{killed, lost};
 
 #[derive(Clone, Copy)]
 pub enum Process {

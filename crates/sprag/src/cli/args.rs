@@ -120,6 +120,17 @@ pub enum Command {
         #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
         value: Option<String>,
     },
+    /// Judge the jobs that were handed out, drive the run on, and hand out those that are ready
+    Step(super::jobs::Step),
+    /// Record a failed launch, a repair or a stop, for the agent that drives a run with `step`
+    Report(super::jobs::Told),
+    /// Lift a job's block, so that it gets fresh attempts
+    Release {
+        #[command(flatten)]
+        entry: Entry,
+    },
+    /// Print the instructions for an agent that drives a run with `step`
+    OrchestratorPrompt(super::jobs::Prompt),
     /// Give a message to a `receive` step, or close its channel
     Send(Message),
     /// End a run for good, or one of its steps; returns when that has stopped

@@ -17,6 +17,9 @@ use super::{Exit, Session, aside, exit, inspect, invalid, print, report, text};
 /// How long a reader still gets to take the result after a signal.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
+/// How many reports of a stay may wait to be told.
+pub const STAYS: usize = 16;
+
 /// Where the results of a batch's rows go.
 #[derive(Clone, PartialEq)]
 enum Rows {
@@ -60,7 +63,7 @@ impl Attendant {
         let is_crowded = (how.events || rows == Rows::Stdout) && io::stdout().is_terminal();
         let shows_progress = terminal::is_watched() && !is_crowded;
         let is_for_programs = session.json || how.events || rows == Rows::Stdout;
-        let (on_stay, stays) = mpsc::channel(1);
+        let (on_stay, stays) = mpsc::channel(STAYS);
         let mut options = DriveOptions::default();
         (options.wait_for_timers, options.print_rows, options.on_stay) = (!how.no_wait, true, Some(on_stay));
         options.watch = how.events || shows_progress;
@@ -97,7 +100,7 @@ impl Attendant {
             let terminal = Terminal::new(&self.session, &engine, &self.workspace, can_ask, signals.came(), stays);
             self.at_terminal(terminal, &engine, driving, &mut signals).await
         } else {
-            self.tell_stay(stays);
+            tell_stay(&self.session, stays);
             self.until_end(&driving, &mut signals).await
         };
         let exit = ended.as_ref().map_or(Exit::Stopped, exit_of);
@@ -117,15 +120,6 @@ impl Attendant {
                 _ = signals.next() => driving.pause(std::mem::take(&mut grace)),
             }
         }
-    }
-
-    fn tell_stay(&self, mut stays: mpsc::Receiver<Report>) {
-        let session = self.session.clone();
-        tokio::spawn(async move {
-            if let Some(report) = stays.recv().await {
-                tokio::task::spawn_blocking(move || print::aside(&report::staying(&session, &report)));
-            }
-        });
     }
 
     /// A batch parks its rows' questions so that other rows go on. They are asked after that, and it is driven again.
@@ -196,6 +190,20 @@ impl Attendant {
             }
         }
     }
+}
+
+/// Says once why this process stays, and again for each approval that a worker waits for.
+pub fn tell_stay(session: &Session, mut stays: mpsc::Receiver<Report>) {
+    let session = session.clone();
+    tokio::spawn(async move {
+        let mut is_first = true;
+        while let Some(report) = stays.recv().await {
+            if std::mem::take(&mut is_first) || report::is_about_approvals(&report) {
+                let words = report::staying(&session, &report);
+                tokio::task::spawn_blocking(move || print::aside(&words));
+            }
+        }
+    });
 }
 
 fn is_parked(report: &Report) -> bool {

@@ -8,6 +8,7 @@ mod drive;
 mod exit;
 mod inputs;
 mod inspect;
+mod jobs;
 mod launch;
 mod print;
 mod report;
@@ -74,6 +75,10 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
         Command::Approve { entry } => requests::approve(session, entry).await,
         Command::Deny { entry, reason } => requests::deny(session, entry, reason).await,
         Command::Resolve { entry, outcome, value } => requests::resolve(session, entry, outcome, value).await,
+        Command::Step(step) => jobs::step(session, step).await,
+        Command::Report(told) => jobs::report(session, told).await,
+        Command::Release { entry } => jobs::release(session, entry).await,
+        Command::OrchestratorPrompt(prompt) => jobs::orchestrator_prompt(session, prompt),
         Command::Send(send) => requests::send(session, send).await,
         Command::Cancel { run, step } => requests::cancel(session, &run.run, step).await,
         Command::Pause { run, grace } => requests::pause(session, &run.run, grace).await,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sprag_core::journal::{Pending, Report, Status, Wait};
+use sprag_core::journal::{Pending, Permitted, Report, Status, Wait};
 use sprag_core::plan::Limit;
 use sprag_core::{Code, Error, Totals, Type, Value};
 use sprag_runtime::Tally;
@@ -73,6 +73,13 @@ pub fn wait_with(wait: &Wait, call: impl FnOnce(&str, &Value) -> String) -> Stri
             let key = key.as_ref().map_or(String::new(), |key| format!("\nidempotency key: {key}"));
             format!("may or may not have happened: {}\n{}{key}", text::shown(&reason.message), call(tool, args))
         }
+        Wait::Job(job) => {
+            let state = if job.handed_out { "was handed out" } else { "is ready for a worker" };
+            format!("{state}, as attempt {}. Its prompt:\n{}", job.attempt, text::clean(&job.prompt_path))
+        }
+        Wait::Block { reason, record_path, .. } => {
+            format!("is blocked, because {}. Its record:\n{}", text::shown(reason), text::clean(record_path))
+        }
         Wait::Limit { limit } => format!("cannot call its model: the limit on {limit} is reached"),
         Wait::Timer { until, reason: None, .. } => return format!("sleeps until {}", text::deadline(*until)),
         Wait::Timer { until, reason: Some(reason), .. } => {
@@ -98,13 +105,20 @@ fn call(tool: &str, args: &Value, workspace: Option<&Path>) -> String {
     }
 }
 
+pub fn is_about_approvals(report: &Report) -> bool {
+    report.pending.iter().all(|entry| matches!(entry.wait, Wait::Approval { .. }))
+}
+
 /// Why this process stays with a run that has nothing to do.
 pub fn staying(session: &Session, report: &Report) -> String {
     let soonest = report.pending.iter().min_by_key(|entry| {
         (!matches!(entry.wait, Wait::Timer { .. }), matches!(entry.wait, Wait::Message { .. }), entry.wait.until())
     });
     let Some(entry) = soonest else { return headline(report) };
-    let advice = Advice { session, report, workspace: None }.entry(entry);
+    let told = if is_about_approvals(report) { &report.pending[..] } else { std::slice::from_ref(entry) };
+    let advice: Vec<String> =
+        told.iter().take(LISTED).map(|entry| Advice { session, report, workspace: None }.entry(entry)).collect();
+    let advice = advice.join("\n");
     let why = match entry.wait {
         Wait::Timer { .. } | Wait::Thread { .. } => "To leave a run waiting instead, use --no-wait.",
         _ => "The commands above work from another terminal.",
@@ -166,8 +180,16 @@ impl Advice<'_> {
                 let caution = "[redacted] hides part of this call. At a terminal's prompt, `show` reveals it.";
                 is_veiled.then(|| label(caution)).into_iter().chain(either()).collect()
             }
+            (Wait::Job(_), _) => vec![label("When every worker has finished:"), self.session.command(&["step", run])],
+            (Wait::Block { permitted: Permitted::Repair, .. }, _) => {
+                vec![label("After a repair, for fresh attempts:"), self.session.command(&["resume", &self.report.run])]
+            }
+            (Wait::Block { permitted: Permitted::Stop, .. }, _) => vec![command(&["release", run, id])],
             (Wait::Uncertain { .. }, _) => vec![
-                label("Find out. If it happened (add --value JSON if later steps read its result):"),
+                label(match entry.wait.is_of_worker() {
+                    true => "Find out. If the worker finished, to have its output judged:",
+                    false => "Find out. If it happened (add --value JSON if later steps read its result):",
+                }),
                 command(&["resolve", run, id, "completed"]),
                 label("If it did not:"),
                 command(&["resolve", run, id, "absent"]),

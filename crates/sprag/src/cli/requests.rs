@@ -34,7 +34,7 @@ pub async fn resolve(session: &Session, entry: Entry, outcome: Outcome, value: O
     decide(session, entry, Verdict::Decision(decision), "Resolved").await
 }
 
-async fn decide(session: &Session, entry: Entry, verdict: Verdict, done: &str) -> Result<Exit, Error> {
+pub async fn decide(session: &Session, entry: Entry, verdict: Verdict, done: &str) -> Result<Exit, Error> {
     let (engine, run) = session.find(&entry.run.run).await?;
     let (decided, step) = engine.decide(&run, entry.id.as_deref().map(Address::from), verdict, &user()).await?;
     go_on(session, engine, &run, &entry.then, format!("{done} {step} of run {decided}.")).await

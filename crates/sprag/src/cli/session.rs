@@ -81,13 +81,16 @@ impl Session {
     }
 
     /// Makes the commands in the error's hint name this program and its store.
-    pub fn localize(&self, mut error: Error) -> Error {
+    pub fn localize(&self, error: Error) -> Error {
+        Error { hint: error.hint.map(|hint| self.in_commands(&hint).into()), ..error }
+    }
+
+    /// Does the same for the commands between backticks in any text.
+    pub fn in_commands(&self, text: &str) -> String {
         let localize = |(at, piece): (usize, &str)| match piece.strip_prefix("sprag ") {
             Some(words) if at % 2 == 1 => self.complete(words),
             _ => piece.to_owned(),
         };
-        error.hint =
-            error.hint.map(|hint| hint.split('`').enumerate().map(localize).collect::<Vec<_>>().join("`").into());
-        error
+        text.split('`').enumerate().map(localize).collect::<Vec<_>>().join("`")
     }
 }

@@ -10,6 +10,7 @@ mod examples;
 mod files;
 mod gate;
 mod http;
+mod jobs;
 mod kills;
 mod library;
 mod limits;

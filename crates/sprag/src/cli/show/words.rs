@@ -111,6 +111,7 @@ fn decision(Decided { decision, by, time }: &Decided) -> String {
         Decision::Completed { .. } => ("resolved as completed", None),
         Decision::Absent => ("resolved as absent", None),
         Decision::Unknown => ("left uncertain", None),
+        Decision::Released => ("released", None),
         Decision::Over => ("ended", None),
     };
     let why = why.map_or(String::new(), |why| format!(" ({})", text::one_line(&text::shown(why))));

@@ -223,9 +223,14 @@ impl Terminal {
         // A live line counts a timer down. It does not say how to answer from elsewhere, and a bar says nothing.
         let is_news = |report: &Report| !counts_down || report.pending.iter().any(|entry| entry.wait.asks());
         if let Some(report) = self.stays.try_recv().ok().filter(is_news) {
-            self.screen.say(report::staying(&self.session, &report));
-            // Every row of a batch would say the same.
-            self.stays = mpsc::channel(1).1;
+            // An approval is asked for in place where that can be done, and every row of a batch would say the same.
+            let is_approval = report::is_about_approvals(&report);
+            if !(is_approval && self.can_ask) {
+                self.screen.say(report::staying(&self.session, &report));
+            }
+            if !is_approval {
+                self.stays = mpsc::channel(1).1;
+            }
         }
         live.extend(self.is_pausing().then(|| match self.talk {
             Some(_) => "Stopping. Ctrl-C again stops whatever still runs.".into(),
