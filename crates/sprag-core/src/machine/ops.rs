@@ -84,8 +84,7 @@ impl Machine {
             (Outcome::NotStarted, _) => self.record(id, Body::OpInterrupted { started: false }),
             (Outcome::Uncertain(error), _) if is_once => self.open_uncertain(id, Some(error)),
             (Outcome::Stopped, why) if is_once => {
-                let stopped = Error::new(Code::Cancelled, "it was stopped while it ran");
-                self.open_uncertain(id, Some(why.flatten().unwrap_or(stopped)));
+                self.open_uncertain(id, Some(why.flatten().unwrap_or_else(|| self.stopped_from_above(id))));
             }
             (Outcome::Done(value), None) => self.op_returned(id, value, host),
             // A write that finished is recorded as finished, whatever came meanwhile.
@@ -116,6 +115,12 @@ impl Machine {
             (_, Some(_)) if is_once => self.end_stopped(id),
             _ => self.record(id, Body::OpInterrupted { started: true }),
         }
+    }
+
+    fn stopped_from_above(&self, id: Id) -> Error {
+        let cause = self.ancestry(id).find_map(|id| self.nodes[id].stop.as_ref()?.error.as_deref());
+        let cause = cause.map_or(String::new(), |error| format!(", for an error around it ({}: {error})", error.code));
+        Error::new(Code::Cancelled, format!("it was stopped while it ran{cause}"))
     }
 
     fn is_finished_write(&self, id: Id, stopped_by: Option<&Error>) -> bool {
