@@ -168,6 +168,7 @@ impl Driver {
                     | Body::StepCancelled { error: Some(_) }
                     | Body::OpDeferred { .. }
                     | Body::OpPending { .. }
+                    | Body::OpAsked { .. }
                     | Body::WaitDecided { decision: Decision::Answered { .. }, .. }
             )
         });
