@@ -17,6 +17,8 @@ const CHUNKS: [(&str, Chunk); 2] = [("token", Chunk::Token), ("sentence", Chunk:
 const FORMATS: [(&str, Format); 3] = [("json", Format::Json), ("xml", Format::Xml), ("yaml", Format::Yaml)];
 /// The keys that tag a part in the recorded form of a message.
 const PART_TAGS: [&str; 5] = ["text", "attachment", "reasoning", "tool_call", "tool_result"];
+/// The `type` of a part in the providers' own formats.
+const FOREIGN_PARTS: [&str; 6] = ["text", "image", "image_url", "document", "file", "input_audio"];
 const REASKS: u64 = 1;
 
 pub fn params() -> Vec<Param> {
@@ -200,13 +202,18 @@ impl<'a> Reader<'a> {
 /// A value that is no string prints as JSON, as it would inside longer text.
 fn plain(role: Role, content: &Value) -> Result<Message, String> {
     let is_part = |it: &Value| {
-        let kind = it.get("type").and_then(Value::as_str);
-        matches!(it, Value::Bytes(_)) || kind.is_some_and(|kind| it.get(kind).or(it.get("source")).is_some())
+        let kind = it.get("type").and_then(Value::as_str).filter(|kind| FOREIGN_PARTS.contains(kind));
+        kind.is_some_and(|kind| it.get(kind).or(it.get("source")).is_some())
+    };
+    // Rows of data may well have a `type`, and one of them may look like a part.
+    let are_parts = |list: &[Value]| {
+        list.iter().any(|it| matches!(it, Value::Bytes(_)))
+            || list.iter().any(is_part) && list.iter().all(|it| is_part(it) || it.as_str().is_some())
     };
     match content {
         Value::Null => Err("must be text, not null".into()),
         Value::Bytes(_) => Err("must be text, not bytes: put those in `attachments`".into()),
-        Value::List(list) if list.iter().any(is_part) => {
+        Value::List(list) if are_parts(list) => {
             Err("must be text, not a list of parts: give a message `parts`, such as `[Look, {url: …}]`".into())
         }
         _ => Ok(Message::new(role, content.to_text())),

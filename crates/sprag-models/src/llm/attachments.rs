@@ -12,6 +12,9 @@ use crate::message::{Attachment, Media, Source};
 /// How large the attached files of one request may be together.
 const MAX_FILES: u64 = 64 << 20;
 const KEYS: [&str; 5] = ["bytes", "path", "url", "mime", "name"];
+/// Endings of text that the usual table lacks, or takes for something else: `.ts` is video there.
+const SOURCE_CODE: [&str; 16] =
+    ["ts", "tsx", "mts", "jsx", "mjs", "sh", "bash", "go", "rb", "php", "java", "kt", "swift", "sql", "jsonl", "diff"];
 
 pub struct Written {
     /// That of a file has its type and name, and no data yet.
@@ -65,7 +68,9 @@ fn unread(path: &str, mime: Option<&str>) -> Result<Source, String> {
 }
 
 fn media_type<'a>(path: &str, given: Option<&'a str>, key: &str) -> Result<&'a str, String> {
+    let is_source = Path::new(path).extension().is_some_and(|ending| SOURCE_CODE.iter().any(|it| ending == *it));
     given
+        .or(is_source.then_some("text/plain"))
         .or_else(|| mime_guess::from_path(path).first_raw())
         .ok_or_else(|| format!("has no ending that tells its media type: write it as `{{{key}: …, mime: image/png}}`"))
 }

@@ -57,7 +57,7 @@ pub fn misfits(route: &Route, request: &mut Request, batch: bool) -> Vec<Unsuppo
     let own = std::mem::take(&mut request.options);
     let misfit = |entry: &Entry| {
         request.options = merged(entry.options(), &own);
-        entry.adapter.check(request).err().map(|why| of_model(entry, why))
+        entry.adapter.check(entry.known_model(), request).err().map(|why| of_model(entry, why))
     };
     let mut misfits: Vec<_> = route.entries.iter().filter_map(misfit).collect();
     misfits.extend(mixed_options(route).filter(|_| !own.is_empty()));

@@ -45,6 +45,9 @@ pub struct Rejected {
 struct GivenUp {
     model: String,
     message: String,
+    /// It was left only because it asked for a wait of so many seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wait: Option<u64>,
 }
 
 impl Memo {
@@ -141,9 +144,12 @@ impl Call<'_> {
         let Memo { failures, .. } = self.memo;
         let asked = failed.retry_after.map(|wait| wait.min(LONGEST_WAIT));
         let is_worth_waiting = !self.has_fallback || asked.is_none_or(|wait| wait <= PATIENCE);
-        if failed.class.is_transient() && failures < self.model.retry.attempts && is_worth_waiting {
+        if failed.class.is_transient() && failures < self.model.retry.attempts {
             let after = asked.unwrap_or_else(|| self.model.retry.backoff(failures));
-            return self.again(after, error);
+            if !is_worth_waiting {
+                self.leave(&error, Some(after.as_secs() + 1));
+            }
+            return self.again(if is_worth_waiting { after } else { Duration::ZERO }, error);
         }
         if failures > 1 {
             error.message += &format!(" (after {failures} tries)");
@@ -163,12 +169,26 @@ impl Call<'_> {
         self.again(Duration::ZERO, error)
     }
 
-    /// Goes on to the next model if this one could not answer. An answer that cannot be used is the step's error.
+    fn leave(&mut self, error: &Error, wait: Option<u64>) {
+        (self.memo.failures, self.memo.renewed) = (0, false);
+        self.memo.given_up.push(GivenUp { model: self.model.name.clone(), message: error.message.clone(), wait });
+    }
+
+    /// If this model could not answer, goes on to the next, or else back to one that only asked for a wait. An answer
+    /// that cannot be used is the step's error.
     fn give_up(mut self, mut error: Error) -> Failure {
-        if self.has_fallback && matches!(error.code, Code::ModelFailed | Code::ContextOverflow) {
-            (self.memo.failures, self.memo.renewed) = (0, false);
-            self.memo.given_up.push(GivenUp { model: self.model.name.clone(), message: error.message.clone() });
+        let could_not_answer = matches!(error.code, Code::ModelFailed | Code::ContextOverflow);
+        if could_not_answer && self.has_fallback {
+            self.leave(&error, None);
             return self.again(Duration::ZERO, error);
+        }
+        let waits = self.memo.given_up.iter().enumerate().filter_map(|(place, it)| Some((it.wait?, place)));
+        if let Some((wait, place)) = waits.min().filter(|_| could_not_answer) {
+            let busy = self.memo.given_up.remove(place);
+            self.leave(&error, None);
+            self.memo.failures = 1;
+            error.message += &format!("; before that, {}", busy.message);
+            return self.again(Duration::from_secs(wait), error);
         }
         for earlier in self.memo.given_up.iter().rev() {
             error.message += &format!("; before that, {}", earlier.message);

@@ -51,6 +51,11 @@ impl Entry {
         section::keys_of(&self.written, Some(self.provider))
     }
 
+    /// The name that the server knows, which is empty if a variable gives it.
+    pub fn known_model(&self) -> &str {
+        self.written.get("model").and_then(Value::as_str).filter(|model| !model.contains("${")).unwrap_or("")
+    }
+
     pub fn is_priced(&self) -> bool {
         self.written.get("price").is_some()
     }

@@ -8,28 +8,75 @@ use super::found::{Found, REASONING_TAGS, closer_length, reasoning_length};
 
 /// The value, or why there is none. Tags and braces inside the strings of a value are just text.
 pub fn read(reply: &str) -> Result<Value, String> {
-    let mut found = Found::Nothing;
+    let mut search = Search::default();
     let mut rest = reply;
     while let Some(start) = rest.find(['<', '{', '[']) {
-        rest = &rest[start..];
+        let before;
+        (before, rest) = rest.split_at(start);
+        search.prose(before);
         let mut length = 1;
         if let Some(reasoning) = reasoning_length(rest) {
             length = reasoning;
         } else if closer_length(rest).is_some() {
-            found = Found::Nothing;
+            search = Search::default();
         } else if rest.starts_with('[') || opens_object(rest) {
             let (json, verdict) = json_prefix(rest);
             length = json.len();
-            if json.contains('{') {
-                found.add(verdict.and_then(|()| from_json(json).map_err(malformed)));
+            if json.match_indices('{').any(|(at, _)| opens_object(&rest[at..])) {
+                search.candidate(before, verdict.and_then(|()| from_json(json).map_err(malformed)), &rest[length..]);
             } else if REASONING_TAGS.iter().any(|(_, close)| json.contains(close)) {
                 // Brackets without an object in them are prose, such as a citation, so they hide no tag.
-                found = Found::Nothing;
+                search = Search::default();
+            } else if verdict.is_err() {
+                search.prose(json);
             }
+        } else {
+            search.prose(&rest[..length]);
         }
         rest = &rest[length..];
     }
-    found.answer("JSON object")
+    search.prose(rest);
+    search.found.answer("JSON object")
+}
+
+/// Broken JSON can hold a piece that is valid, or start with one. The brackets and quotes around it give that away.
+#[derive(Default)]
+struct Search {
+    found: Found,
+    /// Brackets of prose that are open: those since the last candidate, and of them those in this paragraph.
+    open: usize,
+    open_nearby: usize,
+}
+
+impl Search {
+    fn prose(&mut self, text: &str) {
+        for (at, mark) in text.match_indices(['{', '[', '}', ']', '\n', '`']) {
+            match mark {
+                "{" | "[" => (self.open, self.open_nearby) = (self.open + 1, self.open_nearby + 1),
+                "}" if self.open == 0 && matches!(self.found, Found::One(_)) => {
+                    self.found.add(Err(malformed("a `}` after it closes nothing")));
+                }
+                "}" | "]" => {
+                    (self.open, self.open_nearby) = (self.open.saturating_sub(1), self.open_nearby.saturating_sub(1));
+                }
+                _ if ["\n\n", "\n\r\n", "```"].iter().any(|gap| text[at..].starts_with(gap)) => self.open_nearby = 0,
+                _ => {}
+            }
+        }
+    }
+
+    fn candidate(&mut self, before: &str, value: Result<Value, String>, after: &str) {
+        let next = after.trim_start();
+        let goes_on = next.starts_with(']')
+            || next.strip_prefix(',').is_some_and(|more| more.trim_start().starts_with('"'))
+            || after.starts_with('"') && !before.ends_with('"');
+        self.found.add(value.and_then(|value| match value {
+            _ if self.open_nearby > 0 => Err(malformed("the object stands inside brackets that are no JSON")),
+            _ if goes_on => Err(malformed("more of it follows its closing bracket")),
+            value => Ok(value),
+        }));
+        (self.open, self.open_nearby) = (0, 0);
+    }
 }
 
 /// Whether `text` starts like an object, valid or not. A `{placeholder}` in prose does not.
@@ -72,6 +119,8 @@ mod tests {
             "start with {\"n\": \"é and\n</think>\n{\"n\": 2}",
             r#"start with {"n": </think>{"n": 2}"#,
             r#"{"n": 2} That is: { "n":2 }"#,
+            r#"Use the [{name}] form: "{"n": 2}", as in f() { g() }"#,
+            "It lies in [0, 3).\n\n{\"n\": 2}",
         ] {
             assert_eq!(read(reply), from_json(r#"{"n": 2}"#), "{reply}");
         }
@@ -100,6 +149,14 @@ mod tests {
             (r#"Like {"n": 1}: {"n": 2,}"#, "malformed"),
             (r#"{a: {"n": 1}}"#, "malformed"),
             (r#"{'a': {"n": 1}}"#, "malformed"),
+            (r#"{"code": "print("}")"}"#, "malformed"),
+            (r#"{"code": "print("}")"#, "malformed"),
+            (r#"{"u": {"id": 1}}, "note": "urg"#, "malformed"),
+            (r#"{"u": {"id": 1}} note: 2}"#, "malformed"),
+            (r#"[first, {"n": 1}]"#, "malformed"),
+            (r#"[first, {"n": 1}"#, "malformed"),
+            (r#"{a.b: {"n": 1}"#, "malformed"),
+            ("{a.b: 1,\n\nc: {\"n\": 1}}", "malformed"),
             (r#"{"n": 1, "n": 2}"#, "twice"),
             (r#"{"n": 123456789012345678901234567890}"#, "64 bits"),
         ] {

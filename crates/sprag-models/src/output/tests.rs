@@ -43,6 +43,8 @@ fn xml_is_found_with_or_without_a_root_among_prose_and_reasoning() {
         "<think><land>se</land></think><output xmlns=\"x\"><!-- <land>dk</land> --><land>no</land></output>",
         "maybe <land>se</land> or <land>d</think><land>no</land>",
         "<land>no</land> That is: <r><land>no</land></r>",
+        "It goes in <land> tags: <land>no</land>",
+        "<response><output><land>no</land></output></response>",
     ];
     assert_read(Format::Xml, &replies.map(|reply| (LAND, reply, r#"{"land": "no"}"#)));
 }
@@ -97,8 +99,15 @@ fn xml_is_never_mended_or_flattened() {
             ("<land>no</note>", "closed by"),
             ("<land>no</land>x</note>", "closes nothing"),
             ("<land>no</land><no", "cut off"),
+            ("<land>no</land> and <no", "cut off"),
+            ("<output>Here: <land>no</land>", "cut off"),
+            ("<land>no</land> or <a><b><land>se</land></b></a>", "differ"),
+            ("<a><x/><b><land>no</land></b></a>", "more than the fields"),
         ],
     );
+    let lists =
+        [("<n>1</n> with <tag>a</tag>", "`tags` is missing"), ("<n>1</n><tags>a</tags>, <tags>a</tags>", "between")];
+    assert_invalid(Format::Xml, r#"{"n": "integer", "tags": ["string"]}"#, &lists);
     assert_invalid(Format::Xml, r#"{"n": "integer"}"#, &[("<n>2.5</n>", "integer"), ("<n>1,000</n>", "integer")]);
     assert_invalid(Format::Xml, r#"{"n": "any"}"#, &[(&("<n>".repeat(60) + &"</n>".repeat(60)), "nested")]);
 }
@@ -129,6 +138,7 @@ fn yaml_is_found_among_prose_fences_and_reasoning() {
         "Here it is:\n```yaml\n---\nland: 'no'\n```\nNote: that is all.\n```sh\nls\n```",
         "<think>\nland: se\n</think>\nland: no\n<think>land: dk",
         "land: se</think>land: no",
+        "<think>hm</think> land: no\n",
         "```yaml\nland: se\n</think>\n```yaml\nland: no\n```",
         "{\"land\":\"no\"}",
         "land: no\r\n\r\nThat is:\r\n\r\n  land: no\r\n",
@@ -172,6 +182,8 @@ fn yaml_is_never_mended_or_flattened() {
             ("land: \"no", "malformed"),
             ("land: !!python/object x", "malformed"),
             ("land: number #1", "quotes"),
+            ("land: &nbsp; no", "quotes"),
+            ("land: no\nnote: It is cold.\n\nIt is also far.", "quotes"),
             ("land: no\nnote: #fff", "quotes"),
             (&format!("land: &a0 x\n{}", laughs.collect::<String>()), "aliases"),
             (&format!("land: {}{}", "[".repeat(200), "]".repeat(200)), "nested"),

@@ -16,14 +16,17 @@ const EXAMPLE_SIZE: usize = 20_000;
 const EXAMPLE_DEPTH: usize = 8;
 
 pub fn read(reply: &str, guide: &Guide<'_>) -> Result<Value, String> {
-    let mut search = Search { guide, found: Found::Nothing, run: Vec::new(), loose: Map::new(), strays: 0 };
+    let mut search =
+        Search { guide, found: Found::Nothing, run: Vec::new(), loose: Map::new(), has_other_tags: false, strays: 0 };
     let mut rest = reply;
     while !rest.is_empty() {
         rest = search.step(rest)?;
     }
     search.end_run();
     if !search.loose.is_empty() {
-        search.found.add(Ok(with_empty_lists(search.loose, guide)));
+        // A tag that was passed over may have been meant for a list, so none is taken to be empty.
+        let answer = if search.has_other_tags { search.loose.into() } else { with_empty_lists(search.loose, guide) };
+        search.found.add(Ok(answer));
     }
     search.found.answer("XML with the fields as tags")
 }
@@ -35,6 +38,7 @@ struct Search<'a> {
     run: Vec<Element<'a>>,
     /// The fields of earlier runs. Prose may stand between the fields of an answer that has no root.
     loose: Map,
+    has_other_tags: bool,
     strays: usize,
 }
 
@@ -43,6 +47,7 @@ impl<'a> Search<'a> {
     fn step(&mut self, text: &'a str) -> Result<&'a str, String> {
         let mut after = text;
         match markup::next(&mut after) {
+            Some(Token::Open { .. }) if is_mention(after) => self.end_run(),
             // A declared field may well be called `reasoning`.
             Some(Token::Open { name, .. }) => match reasoning_length(text).filter(|_| !self.guide.declares(name)) {
                 Some(length) => after = &text[length..],
@@ -52,9 +57,9 @@ impl<'a> Search<'a> {
                 self.found.add(Err(format!("its XML is malformed: `</{name}>` closes nothing")));
             }
             Some(Token::Close(_)) if closer_length(text).is_some() => {
-                (self.found, self.run, self.loose) = Default::default();
+                (self.found, self.run, self.loose, self.has_other_tags) = Default::default();
             }
-            Some(Token::Cut) if !self.run.is_empty() => self.found.add(Err(CUT.into())),
+            Some(Token::Cut) if !self.run.is_empty() || !self.loose.is_empty() => self.found.add(Err(CUT.into())),
             Some(Token::Text(text)) if text.trim().is_empty() => {}
             Some(Token::Remark) | None => {}
             Some(Token::Text(_) | Token::Verbatim(_) | Token::Close(_) | Token::Cut) => self.end_run(),
@@ -71,11 +76,17 @@ impl<'a> Search<'a> {
                 self.end_run();
                 self.found.add(value(&element, self.guide));
             }
+            Ok(element) if !is_field && self.hides_fields(&element) => {
+                self.end_run();
+                self.found.add(self.unwrapped(&element));
+            }
             Ok(element) => self.run.push(element),
             // A tag that opens a root is followed by a tag. One in prose, as in `Vec<String>`, is followed by words.
-            Err(why) if is_field || !self.run.is_empty() || opens_tags(after_tag) => self.found.add(Err(why)),
+            Err(why) if is_field || is_root || !self.run.is_empty() || opens_tags(after_tag) => {
+                self.found.add(Err(why))
+            }
             Err(why) if self.strays == MAX_STRAY_TAGS => return Err(why),
-            Err(_) => (self.strays, after) = (self.strays + 1, after_tag),
+            Err(_) => (self.strays, self.has_other_tags, after) = (self.strays + 1, true, after_tag),
         }
         Ok(after)
     }
@@ -84,14 +95,31 @@ impl<'a> Search<'a> {
         element.children.iter().any(|child| self.guide.declares(child.name))
     }
 
+    fn hides_fields(&self, element: &Element<'_>) -> bool {
+        self.holds_fields(element) || element.children.iter().any(|child| self.hides_fields(child))
+    }
+
+    /// The answer in roots that hold nothing but each other.
+    fn unwrapped(&self, element: &Element<'_>) -> Result<Value, String> {
+        match element.children.as_slice() {
+            _ if self.holds_fields(element) => value(element, self.guide),
+            [only] if element.text.is_empty() && !element.has_attributes => self.unwrapped(only),
+            _ => Err(format!("`<{}>` holds more than the fields", shorten(element.name, 40))),
+        }
+    }
+
     /// A run without a declared field is prose. In any other, every tag counts, so a misspelt one is not lost.
     fn end_run(&mut self) {
         let run = std::mem::take(&mut self.run);
         if !run.iter().any(|element| self.guide.declares(element.name)) {
+            self.has_other_tags |= !run.is_empty();
             return;
         }
         let merged = fields(&run, self.guide).and_then(|fields| {
             fields.iter().try_for_each(|(name, field)| match self.loose.insert(name.clone(), field.clone()) {
+                Some(Value::List(_)) => {
+                    Err(format!("text stands between the tags of the list `{}`", shorten(name, 40)))
+                }
                 Some(earlier) if earlier != *field => Err(given_twice(name)),
                 _ => Ok(()),
             })
@@ -100,6 +128,14 @@ impl<'a> Search<'a> {
             self.found.add(Err(why));
         }
     }
+}
+
+/// Whether the tag before `text` is only spoken of, as in "the <name> tag:".
+fn is_mention(text: &str) -> bool {
+    let words = text.split('<').next().unwrap_or(text);
+    let is_named =
+        [" tag ", " tags ", " tag:", " tags:", " tag.", " tags.", "` "].iter().any(|it| words.starts_with(it));
+    is_named && !text[words.len()..].starts_with("</") && words.len() < text.len()
 }
 
 fn opens_tags(text: &str) -> bool {

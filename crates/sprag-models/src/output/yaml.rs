@@ -16,6 +16,8 @@ struct Block<'a> {
     yaml: &'a str,
     length: usize,
     is_cut: bool,
+    /// It has no fence, and prose follows.
+    meets_prose: bool,
 }
 
 pub fn read(reply: &str, guide: &Guide<'_>) -> Result<Value, String> {
@@ -37,6 +39,9 @@ pub fn read(reply: &str, guide: &Guide<'_>) -> Result<Value, String> {
         }
         match tree {
             Some(_) if block.is_cut => found.add(Err("its YAML is cut off before the end of the fence".into())),
+            Some(Ok(tree)) if block.meets_prose && ends_in_a_sentence(&tree, block.yaml) => {
+                found.add(Err("its last string may go on in the text after it: put it in quotes".into()));
+            }
             Some(tree) => found.add(tree.and_then(|tree| value(&tree, block.yaml, guide))),
             None => {}
         }
@@ -52,8 +57,11 @@ fn after_prose<'a>(text: &'a str, found: &mut Found) -> &'a str {
             *found = Found::Nothing;
             return text[at + length..].trim_start_matches(' ');
         }
-        if let Some(length) = reasoning_length(&text[at..]).or((mark == "\n").then_some(1)) {
-            return &text[at + length..];
+        if let Some(length) = reasoning_length(&text[at..]) {
+            return text[at + length..].trim_start_matches(' ');
+        }
+        if mark == "\n" {
+            return &text[at + 1..];
         }
     }
     ""
@@ -76,11 +84,11 @@ fn fenced(text: &str) -> Option<Block<'_>> {
     for line in inside.split_inclusive('\n') {
         if indent(line) <= indent(opener) && line.trim_start().starts_with(marks) {
             let whole = opener.len() + length + indent(line) + marks.len();
-            return Some(Block { yaml: &inside[..length], length: whole, is_cut: false });
+            return Some(Block { yaml: &inside[..length], length: whole, is_cut: false, meets_prose: false });
         }
         length += line.len();
     }
-    Some(Block { yaml: inside, length: text.len(), is_cut: true })
+    Some(Block { yaml: inside, length: text.len(), is_cut: true, meets_prose: false })
 }
 
 /// YAML without a fence. Prose ends it only after an empty line: any sooner, it may be the rest of a value.
@@ -91,7 +99,7 @@ fn bare<'a>(text: &'a str, guide: &Guide<'_>) -> Option<Block<'a>> {
     if first.trim_end().ends_with(':') && !has_parts && !mentions_field(first, guide) {
         return None;
     }
-    let (mut length, mut follows_gap) = (first.len(), false);
+    let (mut length, mut follows_gap, mut meets_prose) = (first.len(), false, false);
     for line in lines {
         let words = line.trim();
         let is_border = words.starts_with("```")
@@ -99,11 +107,12 @@ fn bare<'a>(text: &'a str, guide: &Guide<'_>) -> Option<Block<'a>> {
             || REASONING_TAGS.iter().any(|(open, _)| words.starts_with(open));
         let is_prose = follows_gap && !words.is_empty() && !words.starts_with('#') && !is_structure(words, guide);
         if indent(line) <= indent(first) && (is_border || is_prose) {
+            meets_prose = !is_border;
             break;
         }
         (length, follows_gap) = (length + line.len(), words.is_empty());
     }
-    Some(Block { yaml: &text[..length], length, is_cut: false })
+    Some(Block { yaml: &text[..length], length, is_cut: false, meets_prose })
 }
 
 /// Whether `text` starts with a key, an element of a list, or a mapping in braces.
@@ -161,6 +170,18 @@ fn is_plain(node: &Node, yaml: &str) -> bool {
     !has_header && !written(node, yaml).starts_with(['"', '\'', '|', '>'])
 }
 
+/// Whether the last value is a string without quotes that reads like the first paragraph of several.
+fn ends_in_a_sentence(node: &Node, yaml: &str) -> bool {
+    match &node.kind {
+        NodeKind::Scalar(Value::String(text)) => {
+            is_plain(node, yaml) && (text.ends_with(['.', '!', '?', ',', '。']) || text.split(' ').count() > 4)
+        }
+        NodeKind::Scalar(_) => false,
+        NodeKind::List(list) => list.last().is_some_and(|last| ends_in_a_sentence(last, yaml)),
+        NodeKind::Map(entries) => entries.last().is_some_and(|last| ends_in_a_sentence(&last.value, yaml)),
+    }
+}
+
 fn parse(yaml: &str) -> Result<Node, String> {
     let mut diagnostics = Diagnostics::default();
     let file = diagnostics.add_source("", yaml.into());
@@ -181,6 +202,9 @@ fn value(node: &Node, yaml: &str, guide: &Guide<'_>) -> Result<Value, String> {
         NodeKind::Scalar(_) if is_plain(node, yaml) && loses_its_end(node, yaml) => {
             Err("a `#` in a string without quotes starts a comment: put the string in quotes".into())
         }
+        NodeKind::Scalar(_) if loses_its_start(node, yaml) => {
+            Err("a `&` at the start of a string without quotes names an anchor: put the string in quotes".into())
+        }
         // Where a string is wanted, `007` and `1.10` are the text that was written.
         NodeKind::Scalar(Value::Bool(_) | Value::Integer(_) | Value::Float(_))
             if guide.wants("string") && !guide.wants_literal() =>
@@ -195,4 +219,11 @@ fn value(node: &Node, yaml: &str, guide: &Guide<'_>) -> Result<Value, String> {
 fn loses_its_end(node: &Node, yaml: &str) -> bool {
     let after = yaml.get(node.span.end..).unwrap_or("").trim_start_matches([':', ' ']);
     after.strip_prefix('#').is_some_and(|remark| remark.starts_with(|c: char| !c.is_whitespace()))
+}
+
+/// As in `note: &nbsp; text`. An anchor that is meant has an alias.
+fn loses_its_start(node: &Node, yaml: &str) -> bool {
+    let mut words = yaml.get(..node.span.start).unwrap_or("").trim_end_matches(' ').rsplit([' ', '\n', '[']);
+    let anchor = words.next().and_then(|word| word.strip_prefix('&'));
+    anchor.is_some_and(|name| !yaml.contains(&format!("*{name}")))
 }

@@ -34,7 +34,11 @@ impl<R: Reader> Decoding<R> {
     fn frame(&mut self, frame: &Frame, text: &mut Vec<String>) -> Result<(), WireError> {
         let read = match (frame.event.as_str(), frame.data.trim_ascii()) {
             ("error", data) => Err(failure::read(None, None, data)),
-            ("ping" | "keepalive" | "keep-alive", _) | (_, b"") => Ok(()),
+            ("ping" | "keepalive" | "keep-alive", data) => match serde_json::from_slice::<Json>(data) {
+                Ok(json) if !json["error"].is_null() => Err(failure::inside(&json)),
+                _ => Ok(()),
+            },
+            (_, b"") => Ok(()),
             (_, b"[DONE]") => {
                 self.draft.done = true;
                 Ok(())

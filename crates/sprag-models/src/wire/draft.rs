@@ -51,6 +51,17 @@ impl Draft {
         }
     }
 
+    pub fn text(&self) -> String {
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None })
+            .collect()
+    }
+
+    pub fn is_refused(&self) -> bool {
+        !self.refusal.is_empty()
+    }
+
     pub fn refuse(&mut self, words: &str) {
         self.generated += words.len();
         self.refusal += words;
@@ -160,7 +171,7 @@ impl Draft {
         let has_reasoning = message.parts.iter().any(|part| matches!(part, Part::Reasoning(_)));
         let broken = |why: &str| Err(WireError::transient(why));
         let finish = match ending? {
-            _ if !self.refusal.is_empty() => Finish::Refused(take(&mut self.refusal)),
+            _ if self.is_refused() => Finish::Refused(take(&mut self.refusal)),
             cut @ (Finish::Length | Finish::Refused(_)) => cut,
             _ if message.calls().any(|call| call.name.is_empty()) => return broken("a tool call has no name"),
             Finish::Stop | Finish::ToolCalls if message.calls().next().is_some() => Finish::ToolCalls,
@@ -176,6 +187,10 @@ impl Draft {
         }
         Ok(Reply { message, finish })
     }
+}
+
+pub fn diverged() -> WireError {
+    WireError::transient("the text that was streamed is not the text of the reply")
 }
 
 pub fn unknown_reason(reason: &str) -> Ending {

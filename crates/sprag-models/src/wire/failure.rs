@@ -18,6 +18,9 @@ const SPENT_QUOTA: &[&str] = &[
     "credit_balance_exhausted",
     "usage_limit_exceeded",
     "spend_limit_exceeded",
+    // Other servers of chat completions
+    "exceeded_current_quota",
+    "insufficient balance",
     // Anthropic
     "billing_error",
     "enforced_spend_limit_reached",
@@ -119,8 +122,10 @@ pub fn inside(json: &Json) -> WireError {
 
 fn class(status: Option<u16>, code: Option<u64>, evidence: &str) -> Class {
     let shows = |signs: &[&str]| signs.iter().any(|sign| evidence.contains(sign));
+    // A gateway may pass on OpenAI's words without their code. Gemini has the same words for a limit per minute.
+    let is_spent = shows(SPENT_QUOTA) || shows(&["exceeded your current quota"]) && !shows(&["resource_exhausted"]);
     match (status, status.map(u64::from).or(code)) {
-        _ if shows(SPENT_QUOTA) || status == Some(402) || code == Some(402) => Class::Quota,
+        _ if is_spent || status == Some(402) || code == Some(402) => Class::Quota,
         (_, Some(429)) => Class::Overloaded,
         _ if shows(OVERFLOW) => Class::ContextOverflow,
         (None | Some(400..=499), _) if shows(FILTERED) => Class::Refused,

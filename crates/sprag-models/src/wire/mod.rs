@@ -75,8 +75,8 @@ pub trait Adapter: Send + Sync {
     /// the prompt. The provider may enforce only part of it, so the reply is validated either way.
     fn holds_schema(&self, schema: &Json, request: &Request) -> bool;
 
-    /// Finds what `encode` would refuse, with no target. What is not known yet, the messages too, may be left out.
-    fn check(&self, request: &Request) -> Result<(), Unsupported>;
+    /// Finds what `encode` would refuse, with no server. What is not known yet, `model` too, may be left empty.
+    fn check(&self, model: &str, request: &Request) -> Result<(), Unsupported>;
 
     /// Refuses what `check` does, a conversation with nothing to answer, and what only this model lacks.
     fn encode(&self, target: &Target, request: &Request) -> Result<Encoded, Unsupported>;

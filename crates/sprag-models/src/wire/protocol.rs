@@ -33,7 +33,7 @@ pub trait Protocol: Send + Sync {
 
     fn address(&self, target: &Target) -> (Url, Credential);
 
-    /// `history` stands for the request's messages. In a check, the target's model is empty.
+    /// `history` stands for the request's messages. In a check, the target's model may be empty.
     fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported>;
 
     /// The field `messages` as JSON, if `body` leaves it out. A long conversation is written faster than it is built.
@@ -82,9 +82,9 @@ impl<P: Protocol> Adapter for Wire<P> {
         self.0.holds_schema(schema, request)
     }
 
-    fn check(&self, request: &Request) -> Result<(), Unsupported> {
+    fn check(&self, model: &str, request: &Request) -> Result<(), Unsupported> {
         let base_url = Url::parse("unknown:/").expect("the constant is a URL");
-        let target = Target { base_url, model: String::new(), stream: true };
+        let target = Target { base_url, model: model.to_owned(), stream: true };
         self.body(&target, request, &History::of(&request.messages, "", P::SHAPE)?).map(drop)
     }
 

@@ -19,7 +19,7 @@ pub enum Feature {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unsupported {
     /// The argument at fault: `temperature`, `max_tokens`, `stop`, `seed`, `reasoning`, `attachments`, `options`,
-    /// `output`, `tools` or `messages`.
+    /// `prompt_cache`, `output`, `tools` or `messages`.
     pub key: &'static str,
     /// A whole clause, which says what to do instead where there is a way.
     pub message: String,

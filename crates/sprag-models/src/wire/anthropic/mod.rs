@@ -68,9 +68,11 @@ impl Protocol for Anthropic {
         let Sampling { temperature, top_p, stop, .. } = &request.sampling;
         let format = request.schema.as_ref().map(|schema| json!({"type": "json_schema", "schema": held(schema)}));
         let output_config = object([("effort", effort(request)), ("format", format)]);
+        let is_an_option = request.options.contains_key("max_tokens");
+        let limit = if is_an_option { request.sampling.max_tokens } else { Some(max_tokens(request)) };
         Ok(object([
             ("model", Some(json!(target.model))),
-            ("max_tokens", Some(max_tokens(request).into())),
+            ("max_tokens", limit.map(Json::from)),
             ("stream", Some(target.stream.into())),
             ("system", filled(system)),
             ("messages", Some(messages.into())),

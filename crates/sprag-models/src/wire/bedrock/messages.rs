@@ -74,7 +74,7 @@ impl Writer {
             let result = object([
                 ("toolUseId", Some(json!(answer.call.id))),
                 ("content", Some(attached.into())),
-                ("status", (answer.result.is_error && self.family.takes_marks()).then(|| "error".into())),
+                ("status", (answer.result.is_error && self.family.takes_status()).then(|| "error".into())),
             ]);
             blocks.push(Json::from_iter([("toolResult", result)]));
         }

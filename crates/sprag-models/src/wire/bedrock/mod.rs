@@ -24,7 +24,7 @@ enum Family {
     Claude,
     Nova,
     Other,
-    /// The ARN of an application's profile does not say, and a check has no name.
+    /// The ARN of an application's profile does not say, nor does a name that is not known yet.
     Unknown,
 }
 
@@ -38,8 +38,8 @@ impl Family {
         }
     }
 
-    /// Other models reject a request with a cache point, or a status on a result.
-    fn takes_marks(self) -> bool {
+    /// Other models reject a request with a status on a result.
+    fn takes_status(self) -> bool {
         matches!(self, Self::Claude | Self::Nova)
     }
 }
@@ -74,8 +74,12 @@ impl Protocol for Bedrock {
         let mut messages = messages::encode(history, family, tools.is_some())?;
         let mut system: Vec<Json> =
             filled(history.system.as_str()).map(|text| json!({"text": text})).into_iter().collect();
+        if request.cache && family == Family::Other {
+            let message = "on Bedrock, only Claude and Nova take `prompt_cache`; remove it";
+            return Err(Unsupported::new("prompt_cache", message));
+        }
         // Three points of the four that are allowed.
-        if request.cache && family.takes_marks() {
+        if request.cache {
             let point = json!({"cachePoint": {"type": "default"}});
             system.extend((!system.is_empty()).then(|| point.clone()));
             for place in history.cached_turns() {

@@ -58,9 +58,11 @@ impl Reader for Completion {
 impl Completion {
     fn choice(&mut self, choice: &Json, draft: &mut Draft) -> Result<(), WireError> {
         match (&choice["delta"], &choice["message"]) {
+            (Json::Null, Json::Null) if !text(choice, "text")?.is_empty() => return Err(unknown(choice)),
             (Json::Null, Json::Null) => {}
-            (Json::Null, message) => self.delta(message, true, draft)?,
-            (delta, _) => self.delta(delta, false, draft)?,
+            (Json::Null, message) => self.message(message, draft)?,
+            (delta, Json::Null) => self.delta(delta, false, draft)?,
+            (delta, message) => self.delta(delta, false, draft).and_then(|()| self.message(message, draft))?,
         }
         let ending = match text(choice, "finish_reason")? {
             "" => return Ok(()),
@@ -75,6 +77,19 @@ impl Completion {
         };
         draft.end(ending);
         Ok(())
+    }
+
+    /// Some servers repeat the whole message beside or after its deltas. Only what is new in it counts.
+    fn message(&mut self, message: &Json, draft: &mut Draft) -> Result<(), WireError> {
+        if draft.generated == 0 {
+            return self.delta(message, true, draft);
+        }
+        let (said, whole) = (draft.text(), text(message, "content")?);
+        let rest = whole.strip_prefix(&said).or(said.starts_with(whole).then_some("")).ok_or_else(draft::diverged)?;
+        let has_calls = draft.parts.iter().any(|part| matches!(part, Part::ToolCall(_)));
+        let calls = if has_calls { &Json::Null } else { &message["tool_calls"] };
+        let refusal = if draft.is_refused() { &Json::Null } else { &message["refusal"] };
+        self.delta(&json!({"content": rest, "tool_calls": calls, "refusal": refusal}), true, draft)
     }
 
     fn delta(&mut self, delta: &Json, is_whole: bool, draft: &mut Draft) -> Result<(), WireError> {
@@ -93,8 +108,8 @@ impl Completion {
         }
         draft.refuse(text(delta, "refusal")?);
         draft.say(text(delta, "content")?);
-        if !delta["audio"].is_null() {
-            return Err(WireError::of(Class::Permanent, "the reply is audio, which sprag does not read"));
+        if !delta["audio"].is_null() || !list(delta, "images")?.is_empty() {
+            return Err(WireError::of(Class::Permanent, "the reply holds audio or images, which sprag does not read"));
         }
         for call in list(delta, "tool_calls")? {
             self.calls.add(call, is_whole, draft)?;

@@ -15,6 +15,8 @@ pub struct Response {
     /// The items that the stream has finished. Some servers leave them out of the last event.
     items: Vec<Json>,
     items_size: usize,
+    /// The open message is commentary, which is not streamed: only the end shows whether it is part of the text.
+    is_in_commentary: bool,
 }
 
 impl Reader for Response {
@@ -23,7 +25,9 @@ impl Reader for Response {
             "" if event["output"].is_array() => self.end(event, draft)?,
             kind if kind == "error" || !event["error"].is_null() => return Err(failure::inside(event)),
             "response.completed" | "response.incomplete" | "response.failed" => self.end(&event["response"], draft)?,
-            "response.output_text.delta" => {
+            "response.output_item.added" => self.is_in_commentary = is_commentary(&event["item"]),
+            "response.refusal.delta" => draft.refuse(required(event, "delta")?),
+            "response.output_text.delta" if !self.is_in_commentary => {
                 let more = required(event, "delta")?;
                 self.streamed += more;
                 draft.say(more);
@@ -53,8 +57,11 @@ impl Response {
         let generated = take(&mut draft.generated);
         draft.parts.clear();
         let mut whole = String::new();
+        // Commentary is what the model says on its way. Only ahead of calls, and with no answer, is it the text.
+        let has_answer = items.iter().any(|item| item["type"] == "message" && !is_commentary(item));
+        let is_on_its_way = !has_answer && items.iter().any(|item| item["type"] == "function_call");
         for item in items {
-            whole += &read_item(item, draft)?;
+            whole += &read_item(item, is_commentary(item) && !is_on_its_way, draft)?;
         }
         draft.generated = generated.max(draft.generated + whole.len());
 
@@ -68,9 +75,7 @@ impl Response {
         };
         match whole.strip_prefix(&self.streamed) {
             Some(rest) => draft.pieces.extend((!rest.is_empty()).then(|| rest.to_owned())),
-            None if ending == Ok(Finish::Stop) => {
-                return Err(WireError::transient("the text that was streamed is not the text of the reply"));
-            }
+            None if ending == Ok(Finish::Stop) => return Err(draft::diverged()),
             // An item that was cut may never have been finished.
             None => {
                 draft.parts.clear();
@@ -82,8 +87,12 @@ impl Response {
     }
 }
 
-/// Adds an item, and gives its text.
-fn read_item(item: &Json, draft: &mut Draft) -> Result<String, WireError> {
+fn is_commentary(item: &Json) -> bool {
+    item["phase"] == "commentary"
+}
+
+/// Adds an item, and gives its text. A message that `is_aside` is kept as reasoning is.
+fn read_item(item: &Json, is_aside: bool, draft: &mut Draft) -> Result<String, WireError> {
     let mut said = String::new();
     match text(item, "type")? {
         "message" => {
@@ -94,6 +103,10 @@ fn read_item(item: &Json, draft: &mut Draft) -> Result<String, WireError> {
                     "refusal" => draft.end(Ok(Finish::Refused(required(content, "refusal")?.to_owned()))),
                     _ => return Err(unknown(content)),
                 }
+            }
+            if is_aside {
+                draft.reason(&said, json!({"aside": item["phase"]}));
+                return Ok(String::new());
             }
             // The model does worse if its messages come back without their phase.
             if item["phase"].is_string() && !said.is_empty() {

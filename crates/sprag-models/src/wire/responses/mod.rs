@@ -9,7 +9,7 @@ use super::batch::{Batches, OpenAiBatches};
 use super::body::{filled, object};
 use super::history::{Answer, Content, History, Said, Shape, Turn};
 use super::protocol::Protocol;
-use super::{Credential, Feature, Request, Sampling, Target, Unsupported, media, openai};
+use super::{Credential, Feature, Request, Sampling, Target, ToolChoice, Unsupported, media, openai};
 use crate::message::{Media, Source};
 
 pub struct Responses;
@@ -55,13 +55,15 @@ impl Protocol for Responses {
             format["type"] = "json_schema".into();
             json!({"format": format})
         });
+        let forbidden = (request.tool_choice == ToolChoice::None && !request.tools.is_empty()).then(|| "none".into());
+        let choice = openai::tool_choice(request, |name| json!({"type": "function", "name": name}));
         Ok(object([
             ("model", Some(json!(target.model))),
             ("input", Some(history.turns.iter().flat_map(items).collect())),
             ("stream", Some(target.stream.into())),
             ("store", (!request.options.contains_key("store")).then_some(false.into())),
             ("tools", filled(tools.collect::<Json>())),
-            ("tool_choice", openai::tool_choice(request, |name| json!({"type": "function", "name": name}))),
+            ("tool_choice", forbidden.or(choice)),
             ("temperature", temperature.map(Json::from)),
             ("top_p", top_p.map(Json::from)),
             ("max_output_tokens", max_tokens.map(Json::from)),
@@ -92,6 +94,11 @@ fn assistant(parts: &[Said]) -> Vec<Json> {
                 if let Some(phase) = phase.take() {
                     item["phase"] = Json::clone(phase);
                 }
+                items.push(item);
+            }
+            Said::Reasoning(reasoning) if reasoning.opaque["aside"].is_string() => {
+                let mut item = message("assistant", json!(reasoning.text));
+                item["phase"] = reasoning.opaque["aside"].clone();
                 items.push(item);
             }
             Said::Reasoning(reasoning) => {

@@ -187,3 +187,23 @@ fn an_error_or_an_unknown_event_anywhere_before_the_end_is_no_answer() {
         }
     }
 }
+
+#[test]
+fn commentary_is_no_part_of_a_response_and_a_streamed_refusal_holds() {
+    let message = |phase: &str, text: &str| json!({"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]});
+    let streamed = |item: &Json| {
+        let delta = json!({"type": "response.output_text.delta", "delta": item["content"][0]["text"]});
+        [json!({"type": "response.output_item.added", "item": item}), delta]
+    };
+    let decoded = |first: &[Json], items: &[Json]| {
+        let end = json!({"type": "response.completed", "response": {"status": "completed", "output": items}});
+        let events: Vec<_> = first.iter().cloned().chain(items.iter().flat_map(streamed)).chain([end]).collect();
+        decode("openai_responses", [stream("openai_responses", &events).as_slice()])
+    };
+    let items = [message("commentary", "Let me see."), message("final_answer", "42")];
+    let both = decoded(&[], &items);
+    assert_eq!([both.pieces.concat(), both.outcome.unwrap().message.text()], ["42"; 2]);
+    assert!(decoded(&[], &items[..1]).outcome.is_err());
+    let refused = decoded(&[json!({"type": "response.refusal.delta", "delta": "No"})], &items[1..]);
+    assert_eq!(refused.outcome.unwrap().finish, Finish::Refused("No".into()));
+}

@@ -24,6 +24,13 @@ fn each_error_has_its_class_and_keeps_the_words_of_the_server() {
         (429, None, quota("RequestsPerMinute"), Class::Overloaded),
         (429, None, quota("RequestsPerDay"), Class::Quota),
         (429, None, coded("insufficient_quota"), Class::Quota),
+        (429, None, typed("", "You exceeded your current quota"), Class::Quota),
+        (
+            429,
+            None,
+            google("RESOURCE_EXHAUSTED", "words You exceeded your current quota", json!({})),
+            Class::Overloaded,
+        ),
         (402, None, coded("x"), Class::Quota),
         (400, None, typed("invalid_request_error", "Your credit balance is too low"), Class::Quota),
         (400, None, coded("context_length_exceeded"), Class::ContextOverflow),

@@ -148,7 +148,8 @@ fn what_is_not_understood_is_never_an_answer() {
         ("<html>Log in</html>".to_owned(), "Log in"),
         (json!({"error": {"message": "busy"}}).to_string(), "busy"),
         (json!({"choices": []}).to_string(), "without a stop reason"),
-        (json!({"choices": [{"text": "a", "finish_reason": "stop"}]}).to_string(), "no message"),
+        (json!({"choices": [{"text": "a", "finish_reason": "stop"}]}).to_string(), "does not know"),
+        (json!({"choices": [{"finish_reason": "stop"}]}).to_string(), "no message"),
         (delta(json!({"reasoning": "hm"})) + &well, "no answer"),
     ] {
         assert!(whole(&body).outcome.unwrap_err().message.contains(why), "{body}");
@@ -287,5 +288,27 @@ fn only_a_closed_schema_within_the_limits_is_strict() {
     let beyond = [json!({"type": "integer", "default": 1}), json!({"enum": [1, "x"]}), json!({"enum": many}), deep];
     for field in open.into_iter().chain(beyond) {
         assert!(!qualifies(json!({"a": field})), "{field}");
+    }
+}
+
+#[test]
+fn a_message_that_repeats_the_deltas_adds_only_what_is_new() {
+    let repeated = |delta: Json, text: &str| data(json!({"choices": [{"delta": delta, "message": {"content": text}}]}));
+    for body in [
+        say("a") + &repeated(Json::Null, "ab"),
+        say("ab") + &repeated(json!({}), "ab"),
+        repeated(json!({}), "ab"),
+        repeated(json!({"content": "a"}), "a") + &repeated(json!({"content": "b"}), "ab"),
+    ] {
+        let decoded = whole(&(body + &stop("stop")));
+        assert_eq!([decoded.pieces.concat(), decoded.outcome.unwrap().message.text()], ["ab"; 2]);
+    }
+    for lost in [
+        repeated(Json::Null, "other"),
+        data(json!({"choices": [{"text": "b"}]})),
+        delta(json!({"images": [{}]})),
+        "event: ping\ndata: {\"error\": \"down\"}\n\n".to_owned(),
+    ] {
+        assert!(whole(&(say("a") + &lost + &stop("stop"))).outcome.is_err(), "{lost}");
     }
 }

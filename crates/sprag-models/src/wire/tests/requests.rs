@@ -102,7 +102,6 @@ fn cache_marks_go_only_where_they_are_read_and_stay_within_the_limit() {
     for (api, base_url, model, marks) in [
         ("anthropic", "http://localhost", "m", 3),
         ("bedrock", "http://localhost", "eu.anthropic.claude", 3),
-        ("bedrock", "http://localhost", "meta.llama", 0),
         ("openai", "https://openrouter.ai/api/v1", "anthropic/claude", 3),
         ("openai", "http://localhost", "anthropic/claude", 0),
         ("openai_responses", "http://localhost", "m", 0),
@@ -121,7 +120,7 @@ fn calls_get_ids_that_are_valid_and_unique_and_arguments_that_are_an_object() {
     let calls = vec![call(Some("x"), ""), call(Some("x"), "{\"cut"), call(None, "{}"), call(Some("a b"), "[]")];
     let mut request = hello();
     request.messages.push(Message { role: Role::Assistant, parts: calls });
-    assert!(adapter("anthropic").check(&request).unwrap_err().message.contains("has no result"));
+    assert!(adapter("anthropic").check("", &request).unwrap_err().message.contains("has no result"));
     let parts = (0..4).rev().map(|call| Part::ToolResult(result(call, "r"))).collect();
     request.messages.push(Message { role: Role::User, parts });
     let sent = body("anthropic", &request);
@@ -167,7 +166,7 @@ fn options_are_merged_and_replace_nothing() {
     let sent = body("gemini", &with(json!({"generationConfig": {"topK": 3}})));
     assert_eq!(sent["generationConfig"], json!({"topP": 0.5, "topK": 3}));
     for (api, options) in [("gemini", json!({"generationConfig": {"topP": 1}})), ("openai", json!({"n": 2}))] {
-        assert_eq!(adapter(api).check(&with(options)).unwrap_err().key, "options");
+        assert_eq!(adapter(api).check("", &with(options)).unwrap_err().key, "options");
     }
 }
 
@@ -204,4 +203,28 @@ fn a_signature_is_the_one_that_botocore_makes() {
     };
     let signed = sigv4::sign(&request, &keys, &text("region"), text("time").parse().unwrap());
     assert_eq!(signed.last(), Some(&("authorization", text("authorization"))));
+}
+
+#[test]
+fn a_last_turn_forbids_calls_in_every_protocol() {
+    for api in APIS {
+        let body = body(api, &Request { tool_choice: ToolChoice::None, ..second_turn(api) });
+        let offers_tools = !body["tools"].is_null() || !body["toolConfig"]["tools"].is_null();
+        assert!(!offers_tools || body.to_string().to_lowercase().contains("\"none\""), "{api}: {body}");
+    }
+}
+
+#[test]
+fn what_a_model_on_bedrock_lacks_fails_the_check() {
+    let budget = Request { thinking: Some(Thinking::Budget(2000)), ..hello() };
+    for (request, key) in [(budget, "reasoning"), (Request { cache: true, ..hello() }, "prompt_cache")] {
+        assert_eq!(adapter("bedrock").check("meta.llama3", &request).unwrap_err().key, key);
+        assert_eq!(adapter("bedrock").check("anthropic.claude", &request), Ok(()));
+    }
+}
+
+#[test]
+fn an_option_takes_the_place_of_the_usual_token_limit() {
+    let options = json!({"max_tokens": 4096}).as_object().unwrap().clone();
+    assert_eq!(body("anthropic", &Request { options, ..hello() })["max_tokens"], 4096);
 }

@@ -24,6 +24,17 @@ fn files_and_urls_are_attached_before_the_prompt() {
 }
 
 #[test]
+fn source_code_and_rows_with_a_type_are_sent_as_text() {
+    let mock = MockModel::playing([Reply::text("Hi")]);
+    let project = mock.project("");
+    project.write("a.ts", "let a");
+    let rows = "\"{{ [{'type': 'refund', 'refund': 3}, {'type': 'text', 'text': 'a'}] }}\"";
+    project.outputs(&ask(&format!("attachments: [a.ts], system: {rows}")), &[]);
+    let sent = json!(mock.requests()[0].body["messages"].to_string());
+    ["refund", "let a"].iter().for_each(|words| assert_has(&sent, words));
+}
+
+#[test]
 fn an_attachment_that_cannot_be_read_asks_nothing() {
     let mock = MockModel::playing([]);
     for (name, words) in [("gone.png", "cannot attach `gone.png`"), ("empty.png", "it is empty")] {

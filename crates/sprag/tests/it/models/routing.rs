@@ -45,6 +45,17 @@ fn a_model_that_cannot_answer_gives_way_to_its_fallback() {
 }
 
 #[test]
+fn a_model_that_only_asked_for_a_wait_is_waited_for_when_its_fallback_fails() {
+    let first = MockModel::playing([Reply::error(429, "rate_limit_exceeded", "later").header("retry-after", "3600")]);
+    let backup = MockModel::playing([Reply::error(404, "missing", "no such model")]);
+    let project = with_backup(&first, &backup);
+    project.write("flow.yaml", &ask(""));
+    let report = project.drive(&["run", "flow.yaml"]);
+    assert_eq!((&report["status"], &report["waiting"][0]["kind"]), (&json!("waiting"), &json!("timer")), "{report}");
+    assert_eq!((first.requests().len(), backup.requests().len()), (1, 1));
+}
+
+#[test]
 fn an_answer_that_cannot_be_used_is_not_taken_to_the_fallback() {
     for (reason, code) in
         [("length", "model_truncated"), ("content_filter", "model_refused"), ("stop", "invalid_output")]
