@@ -51,7 +51,7 @@ fn a_model_that_only_asked_for_a_wait_is_waited_for_when_its_fallback_fails() {
     let project = with_backup(&first, &backup);
     project.write("flow.yaml", &ask(""));
     let report = project.drive(&["run", "flow.yaml"]);
-    assert_eq!((&report["status"], &report["waiting"][0]["kind"]), (&json!("waiting"), &json!("timer")), "{report}");
+    assert_eq!((&report["status"], &report["pending"][0]["kind"]), (&json!("waiting"), &json!("timer")), "{report}");
     assert_eq!((first.requests().len(), backup.requests().len()), (1, 1));
 }
 
