@@ -167,7 +167,8 @@ impl Machine {
                 Kind::Op(op_call(catalog.inner.get(op).ok_or_else(|| unknown(op))?, args, file).map_err(invalid)?)
             }
         };
-        Ok(Step::new("", kind))
+        let owner = &self.nodes[owner].step;
+        Ok(Step { timeout: owner.timeout.filter(|_| owner.is_job()), ..Step::new("", kind) })
     }
 
     pub(super) fn start_child(

@@ -67,7 +67,9 @@ impl Machine {
             if above.and_then(|above| above.scope(part)).is_some_and(|scope| at >= scope.block.main));
         // A step's limits and timeout cover its own work, and not what deals with its failure.
         let is_covered = !matches!(place, Place::Slot(Part::Handler | Part::Verify, _));
-        let has_meter = step.timeout.is_some() || !step.limits.is_empty();
+        // A job's `timeout` is that of each of its parts.
+        let timeout = step.timeout.filter(|_| !step.is_job());
+        let has_meter = timeout.is_some() || !step.limits.is_empty();
         self.counts.nodes_made += 1;
         let node = Node {
             parent,
@@ -86,7 +88,7 @@ impl Machine {
             handler: None,
             verify: None,
             work: Default::default(),
-            meter: has_meter.then(|| Meter::new(step.limits, step.timeout, self.live.now)),
+            meter: has_meter.then(|| Meter::new(step.limits, timeout, self.live.now)),
             live: Soft::default(),
             step: Soft(step),
             address: address.clone(),

@@ -164,6 +164,8 @@ impl<'a> Course<'a> {
             if let Validated { refusal: Some(reason) } = self.ask("validate", VALIDATE, &validation).await? {
                 return Ok(Turn::Refused(reason));
             }
+        } else if copy.is_empty {
+            return Ok(Turn::Refused("the output is empty".into()));
         }
         Ok(match self.ask("accept", Part::Accept.name(), &copy).await? {
             Accepted::Text { text } => {

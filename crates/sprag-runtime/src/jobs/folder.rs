@@ -1,8 +1,9 @@
 //! Where a job keeps its files. They are in the workspace, so that a worker which is confined to that can write them.
 //!
 //! ```text
-//! .sprag-jobs/RUN-XXXXXX/JOB/1/prompt.md        an attempt, with problem.md and out/NAME
+//! .sprag-jobs/XXXXXXXXXX/JOB/1/prompt.md        an attempt, with problem.md and out/NAME
 //!                            1.judged/NAME      the copy that was judged
+//!                            1.accepted         a spare of that copy, once it is accepted
 //!                            block-1.md         a block's record
 //! ```
 
@@ -11,6 +12,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sprag_core::value::digest;
 
 use crate::Context;
 
@@ -34,11 +36,11 @@ pub(super) struct Paths {
 impl Folder {
     pub fn of(context: &Context) -> Self {
         let workspace = context.workspace().display().to_string();
-        // The nonce keeps a run from the files of an earlier one with its id.
-        let nonce: String = context.0.run.nonce.chars().take(6).collect();
+        // The nonce keeps a run from the files of an earlier one with its id. The name is short, since `step` prints it.
+        let run = digest([context.run_id(), &context.0.run.nonce]);
         // Brackets would be a pattern to a worker's shell.
         let job = context.address().as_str().replace('[', "@").replace(']', "");
-        let path = format!("{}/{FOLDER}/{}-{nonce}/{job}", workspace.trim_end_matches('/'), context.run_id());
+        let path = format!("{}/{FOLDER}/{run:.10}/{job}", workspace.trim_end_matches('/'));
         Self { workspace, path }
     }
 
@@ -68,6 +70,12 @@ impl Folder {
     pub fn record(&self, number: u32) -> String {
         format!("{}/block-{number}.md", self.path)
     }
+}
+
+/// Where the spare of a judged copy goes, if `path` is such a copy.
+pub(super) fn spare_of(path: &Path) -> Option<PathBuf> {
+    let folder = path.parent().filter(|folder| folder.extension().is_some_and(|ending| ending == "judged"))?;
+    folder.ancestors().any(|above| above.ends_with(FOLDER)).then(|| folder.with_extension("accepted"))
 }
 
 /// Whether there is anything of this name, even a link that leads nowhere.
@@ -119,8 +127,8 @@ pub fn set_aside(path: &str) -> io::Result<()> {
     fs::rename(path, format!("{path}.earlier-{number}"))
 }
 
-/// The files and links below a folder, in order, apart from those in folders that `skips` names.
-pub(super) fn files_below(top: &Path, skips: &[&str], most: usize) -> io::Result<Vec<PathBuf>> {
+/// The files and links below a folder, in order, apart from those in folders that `skips` picks.
+pub(super) fn files_below(top: &Path, skips: fn(&Path) -> bool, most: usize) -> io::Result<Vec<PathBuf>> {
     let (mut found, mut folders, mut seen) = (Vec::new(), vec![top.to_owned()], 0);
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
@@ -128,7 +136,7 @@ pub(super) fn files_below(top: &Path, skips: &[&str], most: usize) -> io::Result
             seen += 1;
             match entry.file_type()?.is_dir() {
                 _ if seen > most => return Err(io::Error::other(format!("it holds more than {most} entries"))),
-                true if skips.iter().any(|skip| entry.file_name() == *skip) => {}
+                true if skips(&entry.path()) => {}
                 true => folders.push(entry.path()),
                 false => found.push(entry.path()),
             }

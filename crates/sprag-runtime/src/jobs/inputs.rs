@@ -9,8 +9,11 @@ use super::folder::{FOLDER, files_below};
 
 const MAX_FILE: u64 = 128 << 20;
 const MAX_ENTRIES: usize = 100_000;
-/// These change while a job is out, whatever its worker does.
-const SKIPPED: [&str; 3] = [".git", ".sprag", FOLDER];
+
+/// These folders, and a store of any name, change while a job is out, whatever its worker does.
+fn is_skipped(folder: &Path) -> bool {
+    [".git", ".sprag", FOLDER].iter().any(|name| folder.ends_with(name)) || folder.join("journal.db").is_file()
+}
 
 /// A digest of a file's contents, or of the names and contents below a folder. Links inside one are not followed.
 pub(crate) fn fingerprint(path: &Path) -> io::Result<String> {
@@ -18,7 +21,7 @@ pub(crate) fn fingerprint(path: &Path) -> io::Result<String> {
         return Ok(of_file(path)?.to_string());
     }
     let mut all = blake3::Hasher::new();
-    for file in files_below(path, &SKIPPED, MAX_ENTRIES)? {
+    for file in files_below(path, is_skipped, MAX_ENTRIES)? {
         let kind = file.symlink_metadata()?.file_type();
         let contents = match () {
             () if kind.is_file() => of_file(&file)?,

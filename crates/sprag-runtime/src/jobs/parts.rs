@@ -10,7 +10,7 @@ use sprag_core::catalog::Signature;
 use sprag_core::{Code, Error, Value};
 
 use super::contract::{decode, encode, part};
-use super::folder::{Paths, files_below, is_there, make_room, store};
+use super::folder::{Paths, files_below, is_there, make_room, spare_of, store};
 use super::inputs::fingerprint;
 use crate::{BoxFuture, Context, Failure, Op};
 
@@ -69,6 +69,7 @@ pub(super) enum Collected {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Copied {
     pub path: String,
+    pub is_empty: bool,
     digest: String,
 }
 
@@ -106,7 +107,10 @@ impl Op for Part {
         let (part, secrets) = (*self, context.secrets().to_vec());
         let work = move || match part {
             Self::Prepare => with(&args, prepare),
-            Self::Collect => with(&args, |given| collect(given, &secrets)),
+            Self::Collect => with(&args, |given: Collect| {
+                let collected = collect(&given, &secrets)?;
+                given.inputs.iter().try_for_each(|(input, _)| restore(input)).map(|()| collected)
+            }),
             Self::Accept => with(&args, accept),
             Self::Record => with(&args, record),
         };
@@ -127,6 +131,7 @@ fn unusable(path: &str) -> impl Fn(io::Error) -> Failure {
 }
 
 fn prepare(Prepare { paths, prompt, inputs, is_first }: Prepare) -> Result<Prepared, Failure> {
+    inputs.iter().try_for_each(|input| restore(input))?;
     let digest = |input: &String| {
         fingerprint(Path::new(input)).map_err(|error| format!("cannot read the input `{input}`: {error}"))
     };
@@ -140,9 +145,19 @@ fn prepare(Prepare { paths, prompt, inputs, is_first }: Prepare) -> Result<Prepa
     Ok(Prepared::Ready { digests })
 }
 
+/// Puts an earlier job's accepted output back as it was judged, if `input` is one and has been changed.
+fn restore(input: &str) -> Result<(), Failure> {
+    let Some(spare) = spare_of(Path::new(input)).filter(|spare| spare.is_file()) else { return Ok(()) };
+    let accepted = head(spare, MAX_OUTPUT).map_err(unusable(input))?;
+    if head(input, MAX_OUTPUT + 1).is_ok_and(|now| now == accepted) {
+        return Ok(());
+    }
+    store(Path::new(input), &accepted).map_err(unusable(input))
+}
+
 /// The first bytes of a plain file. A link is not followed, since sprag may reach what the worker may not.
-fn head(path: &str, most: u64) -> io::Result<Vec<u8>> {
-    if !Path::new(path).symlink_metadata()?.is_file() {
+fn head(path: impl AsRef<Path>, most: u64) -> io::Result<Vec<u8>> {
+    if !path.as_ref().symlink_metadata()?.is_file() {
         return Err(io::Error::other("it is not a plain file"));
     }
     let mut data = Vec::new();
@@ -150,7 +165,7 @@ fn head(path: &str, most: u64) -> io::Result<Vec<u8>> {
     Ok(data)
 }
 
-fn collect(Collect { paths, inputs, is_finished }: Collect, secrets: &[String]) -> Result<Collected, Failure> {
+fn collect(Collect { paths, inputs, is_finished }: &Collect, secrets: &[String]) -> Result<Collected, Failure> {
     let has = |path: &String| is_there(Path::new(path)).map_err(unusable(path));
     if has(&paths.problem)? {
         return Ok(Collected::Problem { report: problem(&paths.problem, secrets) });
@@ -174,7 +189,11 @@ fn collect(Collect { paths, inputs, is_finished }: Collect, secrets: &[String]) 
     match inputs.iter().find(has_changed) {
         Some((path, _)) => refused(format!("the input `{path}` changed during the attempt")),
         None if str::from_utf8(&data).is_err() => refused("the output is not UTF-8 text".into()),
-        None => Ok(Collected::Copied(Copied { path: paths.copy, digest: blake3::hash(&data).to_string() })),
+        None => Ok(Collected::Copied(Copied {
+            path: paths.copy.clone(),
+            is_empty: data.is_empty(),
+            digest: blake3::hash(&data).to_string(),
+        })),
     }
 }
 
@@ -195,7 +214,11 @@ fn problem(path: &str, secrets: &[String]) -> String {
 
 fn accept(copy: Copied) -> Result<Accepted, Failure> {
     let reason = match head(&copy.path, MAX_OUTPUT + 1).map(String::from_utf8) {
-        Ok(Ok(text)) if blake3::hash(text.as_bytes()).to_string() == copy.digest => return Ok(Accepted::Text { text }),
+        Ok(Ok(text)) if blake3::hash(text.as_bytes()).to_string() == copy.digest => {
+            let spare = spare_of(Path::new(&copy.path));
+            spare.iter().try_for_each(|spare| store(spare, text.as_bytes())).map_err(unusable(&copy.path))?;
+            return Ok(Accepted::Text { text });
+        }
         Ok(_) => "the copy of the output was changed while it was judged".to_owned(),
         Err(error) => format!("the copy of the output cannot be read since it was judged: {error}"),
     };
@@ -203,7 +226,7 @@ fn accept(copy: Copied) -> Result<Accepted, Failure> {
 }
 
 fn record(Record { folder, path, text }: Record) -> Result<(), Failure> {
-    let kept: String = match files_below(Path::new(&folder), &[], MAX_KEPT) {
+    let kept: String = match files_below(Path::new(&folder), |_| false, MAX_KEPT) {
         Ok(files) => {
             files.iter().filter(|file| **file != path).map(|file| format!("- `{}`\n", file.display())).collect()
         }

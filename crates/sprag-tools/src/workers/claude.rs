@@ -1,5 +1,7 @@
 //! Claude Code, with JSON lines both ways, as its SDKs drive it. Its permission requests are relayed to the gate.
 
+use std::collections::BTreeMap;
+
 use sprag_core::{Map, Value};
 use sprag_runtime::jobs::{Assignment, Launched};
 use sprag_runtime::{Context, Failure};
@@ -13,6 +15,9 @@ const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 /// The mode is named, so that no setting of the user's can turn the requests off.
 const FLAGS: &str = "--print --verbose --input-format stream-json --output-format stream-json \
                      --permission-mode default --permission-prompt-tool stdio";
+/// With tasks in the background it gives a `result` before its work is done.
+pub const NO_BACKGROUND: (&str, &str) = ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+const COUNTS: [&str; 4] = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 
 pub async fn launch(
     context: &Context,
@@ -41,7 +46,9 @@ pub async fn launch(
     worker
         .tell(&message("user", [("session_id", "".into()), ("message", content), ("parent_tool_use_id", Value::Null)]));
 
-    let ended = converse(&mut worker, &mut relay, &mut progress).await;
+    let mut replies = BTreeMap::new();
+    let ended = converse(&mut worker, &mut relay, &mut progress, &mut replies).await;
+    progress.seen = sum(&replies.values().collect::<Vec<_>>(), COUNTS).filter(|_| !replies.is_empty());
     let launched = progress.conclude(context, (worker, ended), entry.price).await;
     relay.close().await;
     launched
@@ -59,8 +66,16 @@ fn response(id: Value, outcome: Result<Value, String>) -> Value {
     message("control_response", [("response", Value::object([("subtype", subtype.into()), ("request_id", id), body]))])
 }
 
-async fn converse(worker: &mut Worker, relay: &mut Relay<'_>, progress: &mut Progress) -> Result<End, Failure> {
+/// `replies` gets the usage of each reply of a model, by its id. One reply may come as several events.
+async fn converse(
+    worker: &mut Worker,
+    relay: &mut Relay<'_>,
+    progress: &mut Progress,
+    replies: &mut BTreeMap<String, Value>,
+) -> Result<End, Failure> {
+    let mut has_hung_up = false;
     loop {
+        worker.has_finished = progress.terminal.is_some();
         let line = tokio::select! {
             heard = worker.hear() => match heard? {
                 Heard::Line(line) => line,
@@ -73,7 +88,10 @@ async fn converse(worker: &mut Worker, relay: &mut Relay<'_>, progress: &mut Pro
         };
         let Some(event) = progress.event(&line) else { continue };
         let id = || event.get("request_id").cloned().unwrap_or(Value::Null);
+        let usage = event.get("message").and_then(|message| message.get("usage"));
+        replies.extend(text(&event, &["message", "id"]).map(String::from).zip(usage.cloned()));
         match (text(&event, &["type"]), event.get("request")) {
+            (Some("control_request"), _) if has_hung_up => progress.has_asked_late = true,
             (Some("control_request"), Some(request)) if text(request, &["subtype"]) == Some("can_use_tool") => {
                 relay.ask(id(), request).await?;
             }
@@ -84,17 +102,20 @@ async fn converse(worker: &mut Worker, relay: &mut Relay<'_>, progress: &mut Pro
             (Some("result"), _) => {
                 take_result(progress, &event);
                 worker.hang_up();
+                has_hung_up = true;
             }
             // It reports a failed request as a message of the assistant's.
             (Some("assistant"), _) => match text(&event, &["error"]) {
-                None => (progress.has_worked, progress.has_hit_limit) = (true, false),
+                None => (progress.has_worked, progress.has_hit_limit, progress.terminal) = (true, false, None),
                 Some(error) => {
                     progress.has_hit_limit |= matches!(error, "rate_limit" | "billing_error");
                     progress.last_error = Some(error.to_owned());
                 }
             },
             (Some("rate_limit_event"), _) => {
-                progress.has_hit_limit |= text(&event, &["rate_limit_info", "status"]) == Some("rejected");
+                let overage = event.get("rate_limit_info").and_then(|info| info.get("isUsingOverage"));
+                progress.has_hit_limit |= text(&event, &["rate_limit_info", "status"]) == Some("rejected")
+                    && overage != Some(&Value::Bool(true));
             }
             _ => {}
         }
@@ -123,10 +144,12 @@ fn take_result(progress: &mut Progress, result: &Value) {
         result.get("modelUsage").and_then(Value::as_object).into_iter().flat_map(Map::iter).map(|it| it.1).collect();
     progress.tokens = match models.is_empty() {
         false => sum(&models, ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"]),
-        true => result.get("usage").and_then(|usage| {
-            sum(&[usage], ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"])
-        }),
+        true => result.get("usage").and_then(|usage| sum(&[usage], COUNTS)),
     };
+    // After a failure it may fill in zeros.
+    if progress.has_worked && progress.tokens.is_some_and(|tokens| tokens.input == 0 && tokens.output == 0) {
+        (progress.tokens, progress.cost) = (None, None);
+    }
 }
 
 fn sum(parts: &[&Value], names: [&str; 4]) -> Option<Tokens> {

@@ -37,6 +37,7 @@ pub async fn launch(
         Err(reason) => return not_launched(reason),
     };
     let ended = loop {
+        worker.has_finished = progress.terminal.is_some();
         match worker.hear().await {
             Ok(Heard::Line(line)) => progress.event(&line).into_iter().for_each(|event| take(&mut progress, &event)),
             Ok(Heard::End(end)) => break Ok(end),

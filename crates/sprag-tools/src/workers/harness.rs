@@ -58,7 +58,11 @@ pub struct Progress {
     /// What its last terminal event said.
     pub terminal: Option<Result<(), String>>,
     pub last_error: Option<String>,
+    /// It asked for something when it could no longer be answered.
+    pub has_asked_late: bool,
     pub tokens: Option<Tokens>,
+    /// What it counted on its way, which is only a part of the whole.
+    pub seen: Option<Tokens>,
     pub cost: Option<f64>,
     prompt_bytes: u64,
     printed_bytes: u64,
@@ -77,7 +81,7 @@ impl Progress {
 
     fn usage(&self, price: Option<Price>) -> Usage {
         let (input, output) = (self.prompt_bytes.div_ceil(BYTES_A_TOKEN), self.printed_bytes.div_ceil(BYTES_A_TOKEN));
-        let charged = self.tokens.unwrap_or(Tokens { input, output, cached: 0 });
+        let charged = self.tokens.or(self.seen).unwrap_or(Tokens { input, output, cached: 0 });
         let priced = price.map(|Price { input, output, cached }| {
             let fresh = charged.input.saturating_sub(charged.cached);
             (fresh as f64 * input + charged.cached as f64 * cached + charged.output as f64 * output) / 1e6
@@ -106,6 +110,7 @@ impl Progress {
         let Closed { code, words } = worker.close(ended).await?;
         let said = |text: &str| shorten(&Mask::new(context.secrets()).text(text), MAX_REASON);
         let reason = match (&self.terminal, &self.last_error) {
+            _ if self.has_asked_late => "the harness asked for permission after its final event".to_owned(),
             (Some(Ok(())), _) if code == Some(0) => return Ok(Launched::Finished),
             (Some(Ok(())), _) => return Ok(Launched::Failed { reason: format!("after it reported success, {words}") }),
             (Some(Err(why)), _) => format!("the harness reported a failure: {}", said(why)),

@@ -44,7 +44,7 @@ impl Op for Launch {
 }
 
 async fn launch(context: &Context, assignment: Assignment) -> Result<Launched, Failure> {
-    let entry = Entry::read(context.resources(), &assignment.worker).map_err(Failure::Fault)?;
+    let mut entry = Entry::read(context.resources(), &assignment.worker).map_err(Failure::Fault)?;
     let paths = [&assignment.output_path, &assignment.problem_path, &assignment.prompt_path].map(String::clone);
     let ready = context.blocking(move || {
         let [output, problem, prompt] = paths;
@@ -54,7 +54,10 @@ async fn launch(context: &Context, assignment: Assignment) -> Result<Launched, F
     match entry.harness {
         None => command::launch(context, &entry, &assignment).await,
         Some(Harness::Codex) => codex::launch(context, &entry, &assignment, prompt).await,
-        Some(Harness::Claude) => claude::launch(context, &entry, &assignment, prompt).await,
+        Some(Harness::Claude) => {
+            entry.env.insert(claude::NO_BACKGROUND.0, claude::NO_BACKGROUND.1);
+            claude::launch(context, &entry, &assignment, prompt).await
+        }
     }
 }
 

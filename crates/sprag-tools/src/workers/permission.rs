@@ -74,7 +74,7 @@ impl<'a> Relay<'a> {
             Some(path) => Some(locate(self.context, self.assignment, path).await?),
             None => None,
         };
-        let edits = matches!(name, "Write" | "Edit" | "NotebookEdit");
+        let edits = matches!(name, "Write" | "Edit" | "MultiEdit" | "NotebookEdit");
         match (known, place) {
             (_, Some(Place::Own)) => self.answer_at_once(id, allow(input.clone())),
             _ if edits && self.assignment.effect == Effect::Read => {

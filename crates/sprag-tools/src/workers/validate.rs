@@ -27,7 +27,7 @@ impl Op for Validate {
             let refusal = match Process::Run.run(context, args).await {
                 Ok(_) => None,
                 Err(Failure::Failed(error)) => Some(reasons(&error).ok_or_else(|| failed(error))?),
-                Err(Failure::Uncertain(error)) => return Err(failed(error).into()),
+                Err(Failure::Uncertain(error)) => return Err(failed(error)),
                 Err(other) => return Err(other),
             };
             Ok(jobs::encode(&Validated { refusal })?)
@@ -39,8 +39,9 @@ impl Op for Validate {
     }
 }
 
-fn failed(error: Error) -> Error {
-    Error { message: format!("the validator gave no verdict: {}", error.message), ..error }
+/// The run pauses, so that the same copy is judged once the validator works.
+fn failed(error: Error) -> Failure {
+    Failure::Fault(Error { message: format!("the validator gave no verdict: {}", error.message), ..error })
 }
 
 /// What a validator said as it exited with a code other than 0.

@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::process::{ExitStatus, Stdio};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use sprag_core::{Code, Effect, Error, Value};
 use sprag_runtime::jobs::{Assignment, Launched};
@@ -20,6 +22,10 @@ use crate::process::{Capture, Exit, Process, Started, killed, lost, start_with};
 const MAX_LOG: usize = 64 << 20;
 /// A longer line is no event.
 const MAX_LINE: usize = 64 << 20;
+/// How long a worker may stay, in silence, after its final event.
+const LINGER: Duration = Duration::from_secs(10);
+/// What a shell exits with when its child died of a signal, and many programs when they have caught one.
+const SIGNALLED: RangeInclusive<i32> = 129..=159;
 
 pub enum Input {
     Nothing,
@@ -38,6 +44,8 @@ pub enum End {
     Exited(ExitStatus),
     /// It is suspended until it gets the terminal, which it never will.
     WantsTerminal,
+    /// It gave its final event, and has not exited.
+    Lingers,
 }
 
 pub struct Worker {
@@ -49,6 +57,8 @@ pub struct Worker {
     partial: Option<Vec<u8>>,
     lines: VecDeque<Vec<u8>>,
     end: Option<End>,
+    /// It has given its final event, so only its exit is to come.
+    pub has_finished: bool,
     stderr: Capture,
     /// For stdout and for stderr.
     masks: [Mask; 2],
@@ -130,6 +140,7 @@ impl Worker {
             partial: Some(Vec::new()),
             lines: VecDeque::new(),
             end: None,
+            has_finished: false,
             stderr: Capture::new(64 << 10),
             masks: [Mask::new(context.secrets()), Mask::new(context.secrets())],
             log,
@@ -172,6 +183,7 @@ impl Worker {
                 },
                 piece = stderr.next() => self.take_stderr(&piece.map_err(lost)?, false),
                 piece = stdout.next() => self.take_stdout(&piece.map_err(lost)?, false),
+                () = tokio::time::sleep(LINGER), if self.has_finished => self.end = Some(End::Lingers),
             }
         }
     }
@@ -207,15 +219,14 @@ impl Worker {
                 (status.code().map_or_else(|| killed(status), |code| format!("exited with code {code}")), status.code())
             }
             End::WantsTerminal => ("was stopped, because it waited for the terminal".into(), None),
+            End::Lingers => ("did not exit after its final event, and was stopped".into(), Some(0)),
         };
         let ending = self.stderr.ending();
         let words = format!("{} {how}{}{ending}", self.process.name, if ending.is_empty() { "" } else { ": " });
-        match code {
-            None if self.context.effect() == Effect::Once => {
-                Err(Failure::Uncertain(Error::new(Code::CommandFailed, words)))
-            }
-            _ => Ok(Closed { code, words }),
+        if code.is_none_or(|code| SIGNALLED.contains(&code)) && self.context.effect() == Effect::Once {
+            return Err(Failure::Uncertain(Error::new(Code::CommandFailed, words)));
         }
+        Ok(Closed { code, words })
     }
 }
 

@@ -15,6 +15,7 @@ use super::signals::Signals;
 use super::{Exit, Session, drive, exit, invalid, print, report, requests, text};
 
 const INSTRUCTIONS: &str = include_str!("orchestrator.md");
+const SHORT_WAIT: Duration = Duration::from_secs(5);
 const SKILL: &str = "sprag-orchestrator";
 const SKILL_DESCRIPTION: &str = "Drives a sprag run by launching a worker for each job that it hands out. Use it when \
                                  asked to run, drive or resume a sprag workflow that has jobs.";
@@ -61,29 +62,37 @@ pub struct Prompt {
 
 pub async fn step(session: &Session, Step { run, mut grace }: Step) -> Result<Exit, Error> {
     let (engine, run) = session.find(&run.run).await?;
-    let (mut signals, mut options) = (Signals::listen()?, DriveOptions::default());
-    let (on_stay, stays) = mpsc::channel(drive::STAYS);
-    options.on_stay = Some(on_stay);
-    let driving = match engine.step(&run, &user(), options).await {
-        Err(error) if error.code == Code::RunBusy => {
-            exit::refuse(&session.localize(error), session.json);
-            return Ok(Exit::Failed);
-        }
-        driving => driving?,
-    };
-    drive::tell_stay(session, stays);
-    let ended = loop {
+    let mut signals = Signals::listen()?;
+    let Driven { report, warnings, .. } = loop {
+        let (mut options, (on_stay, stays)) = (DriveOptions::default(), mpsc::channel(drive::STAYS));
+        options.on_stay = Some(on_stay);
+        let driving = match engine.step(&run, &user(), options).await {
+            Err(error) if error.code == Code::RunBusy => {
+                exit::refuse(&session.localize(error), session.json);
+                return Ok(Exit::Failed);
+            }
+            driving => driving?,
+        };
+        drive::tell_stay(session, stays);
+        let ended = loop {
+            tokio::select! {
+                ended = driving.end() => break ended,
+                _ = signals.next() => driving.pause(std::mem::take(&mut grace)),
+            }
+        };
+        let driven = match ended {
+            Ok(driven) => driven,
+            Err(error) => {
+                exit::refuse(&session.localize(error), session.json);
+                return Ok(Exit::Stopped);
+            }
+        };
+        let Some(wait) = short_wait(&driven.report) else { break driven };
         tokio::select! {
-            ended = driving.end() => break ended,
-            _ = signals.next() => driving.pause(std::mem::take(&mut grace)),
+            () = tokio::time::sleep(wait) => {}
+            _ = signals.next() => break driven,
         }
-    };
-    let Driven { report, warnings, .. } = match ended {
-        Ok(driven) => driven,
-        Err(error) => {
-            exit::refuse(&session.localize(error), session.json);
-            return Ok(Exit::Stopped);
-        }
+        driven.warnings.into_iter().for_each(|warning| print::warning(&session.localize(warning)));
     };
     warnings.into_iter().for_each(|warning| print::warning(&session.localize(warning)));
     let lines = lines(&report);
@@ -93,6 +102,14 @@ pub async fn step(session: &Session, Step { run, mut grace }: Step) -> Result<Ex
         None => print::aside(&report::describe(session, &report, engine.creation(&run).await?.workspace.as_ref())),
     }
     Ok(if lines.is_some() { Exit::Done } else { Exit::Stopped })
+}
+
+/// How long until a timer is due, if nothing was handed out and the wait is not worth stopping an orchestrator for.
+fn short_wait(report: &Report) -> Option<Duration> {
+    let waits = || report.pending.iter().map(|entry| &entry.wait);
+    let is_idle = report.status == Status::Waiting && !waits().any(|wait| matches!(wait, Wait::Job(_)));
+    let due = waits().filter(|wait| is_idle && matches!(wait, Wait::Timer { .. })).filter_map(Wait::until).min()?;
+    Some(due.since(sprag_runtime::now())).filter(|wait| *wait <= SHORT_WAIT)
 }
 
 /// All that `step` prints lands in an agent's context, so it says only what that agent needs. A run that was paused

@@ -121,8 +121,19 @@ fn a_timeout_and_a_cancel_end_the_workers_group() {
 #[test]
 fn a_worker_that_dies_of_a_signal_is_uncertain_if_it_may_write() {
     for (effect, entry) in [("once", "uncertain a"), ("read", "block a")] {
-        let project = Project::new();
-        assert_eq!(pending(&project.run(&flow(&project, "kill -9 $$", &format!("effect: {effect}")), &[])), [entry]);
+        for script in ["kill -9 $$", "sh -c 'kill -9 $$'; exit $?"] {
+            let project = Project::new();
+            assert_eq!(pending(&project.run(&flow(&project, script, &format!("effect: {effect}")), &[])), [entry]);
+        }
+    }
+}
+
+#[test]
+fn a_worker_that_timed_out_is_resolved_like_any_that_was_cut() {
+    for (outcome, text) in [("completed", "first\n"), ("absent", "third\n")] {
+        let project = Project::with_hold();
+        assert_eq!(pending(&project.run(&flow(&project, CUT, "timeout: 3s"), &[])), ["uncertain a"]);
+        assert_eq!(project.drive(&["resolve", "r", "a", outcome, "--resume"])["outputs"]["text"], text);
     }
 }
 

@@ -190,12 +190,6 @@ fn what_is_not_the_workers_fault_fails_the_step() {
     project.start_flow(&ONE.replace("Work.", "Work., inputs: [nowhere]"));
     assert_has(&project.step("stopped")[0], &["file_failed: a: cannot read the input"]);
 
-    let project = Project::new();
-    project.start_flow(&ONE.replace("Work.", "Work., validate: [./missing]"));
-    project.step("launch");
-    project.work("a", "output_path", "fine");
-    assert_has(&project.step("stopped")[0], &["the validator gave no verdict"]);
-
     assert_eq!(Project::new().error(ONE, &["--durability", "none"])["code"], "not_resumable");
 }
 
@@ -283,4 +277,42 @@ fn the_instructions_name_the_store_and_install_as_a_skill() {
     assert!(skill.ends_with(project.ok(&["orchestrator-prompt"]).trim_end()));
     project.write(".claude/skills/sprag-orchestrator/SKILL.md", "mine");
     assert_has(&project.refused(&install), &["differs"]);
+}
+
+#[test]
+fn a_validator_that_cannot_start_pauses_the_run_and_the_output_is_kept() {
+    let mut project = Project::new();
+    project.start_flow(&ONE.replace("Work.", "Work., validate: [missing-judge]"));
+    project.step("launch");
+    project.work("a", "output_path", "fine");
+    let paused = project.sprag(&["step", "r"]);
+    assert!(paused.code == Some(6) && paused.stderr.contains("the validator gave no verdict"), "{paused:?}");
+    project.stand_in("missing-judge", "exit 0");
+    project.step("done");
+}
+
+#[test]
+fn an_accepted_output_that_a_later_worker_changes_is_put_back() {
+    let project = Project::new();
+    project.start_flow("steps: [{id: a, job: {prompt: A.}}, {id: b, job: {prompt: B., inputs: ['{{ a.path }}']}}]");
+    project.step("launch");
+    project.work("a", "output_path", "");
+    project.step("launch");
+    assert_has(&project.read("a", "prompt_path"), &["the output is empty"]);
+    project.work("a", "output_path", "good");
+    project.step("launch");
+    let accepted = project.status()["partial"]["a"]["path"].as_str().unwrap().to_owned();
+    std::fs::write(&accepted, "bad").unwrap();
+    project.work("b", "output_path", "fine");
+    project.step("launch");
+    assert_eq!((project.entry("b")["attempt"].as_u64(), project.lines(&accepted)), (Some(2), vec!["good".into()]));
+}
+
+#[test]
+fn a_step_stays_for_a_short_timer_and_not_for_a_long_one() {
+    let project = Project::new();
+    project.start_flow("steps: [{id: a, sleep: 300ms}, {id: b, job: {prompt: B.}}, {id: c, sleep: 1h}]");
+    project.step("launch");
+    project.work("b", "output_path", "fine");
+    assert_has(&project.step("waiting")[0], &["- c: timer"]);
 }

@@ -110,3 +110,33 @@ fn spent_tokens_hold_the_next_launch_back() {
     assert_has(&project.step("blocked")[0], &["stop (the limit on tokens is reached)"]);
     assert_eq!(project.drive(&["resume", "r", "--limit", "tokens=500"])["outputs"]["text"], "result 2\n");
 }
+
+#[test]
+fn the_replies_of_a_claude_that_ends_badly_count_against_the_limit() {
+    let reply = r#"echo '{"type":"assistant","message":{"id":"m","usage":{"input_tokens":5000,"output_tokens":9}}}'"#;
+    let zeros =
+        r#"echo '{"type":"result","subtype":"error_during_execution","usage":{"input_tokens":0,"output_tokens":0}}'"#;
+    for ending in ["exit 1", zeros] {
+        let project = with("claude", &format!("{reply}; {ending}"));
+        let report = project.run(&flow("claude", ""), &["--limit", "tokens=4000"]);
+        assert_eq!(
+            (pending(&report), &report["usage"]["input_tokens"]),
+            (vec!["limit a/launch-2".into()], &json!(null))
+        );
+    }
+}
+
+#[test]
+fn a_result_that_more_work_follows_is_not_the_end() {
+    for (more, reason) in [("work", "gave no final event"), ("request q Bash '{}'; finish", "after its final event")] {
+        let project = with("claude", &format!("work; {WRITE}; finish; {more}"));
+        project.run(&flow("claude", ""), &[]);
+        assert_has(&project.read("a", "record_path"), &["2 attempts failed", reason]);
+    }
+}
+
+#[test]
+fn a_harness_that_stays_after_its_final_event_is_ended() {
+    let project = with("codex", &format!("work; {WRITE}; finish; exec sleep 600"));
+    assert_eq!(project.outputs(&flow("codex", ""), &[])["text"], "result 1\n");
+}
