@@ -75,11 +75,17 @@ async fn run(context: &Context, args: &Value) -> Result<Value, Failure> {
     let words = ["bash", "--noprofile", "--norc", "-c", WRAPPER, "bash"].map(Value::from);
     let launch = Value::object([("command", words.to_vec().into()), ("stdin", state.input(command).into())]);
     let process = launch::start(Process::Run, context, &launch).await?;
-    let (output, reports) = (Capture::new(MAX_TEXT), Capture::new(MAX_REPORTS));
+    let (output, reports) = (Capture::filling(MAX_TEXT), Capture::new(MAX_REPORTS));
     let mut shell = Shell { process, output, mask: Mask::new(context.secrets()), reports };
     let end = shell.supervise(context, limit).await?;
 
     let mut told = Told::new(shell.output.text());
+    if shell.output.whole().is_none() {
+        let kept = MAX_TEXT >> 11;
+        told = told.remark(format!(
+            "only the first and last {kept} KiB were kept, and the middle cannot be read; send long output to a file"
+        ));
+    }
     let (code, how) = match end {
         End::Exited(status) if let Some(code) = status.code() => {
             if code == 0 && shell.output.whole() == Some(&[]) {

@@ -4,20 +4,27 @@ use sprag_core::Value;
 
 use crate::text::text_or_bytes;
 
-/// How much of each end is left of output that was cut.
+/// How much of each end is left of output that was cut, unless the capture says otherwise.
 const END: usize = 32 << 10;
 
 pub struct Capture {
     limit: usize,
-    /// Everything, or after a cut the first `END` bytes and then the latest ones.
+    /// How much of each end is left after a cut.
+    end: usize,
+    /// Everything, or after a cut the first `end` bytes and then the latest ones.
     kept: Vec<u8>,
-    /// How many bytes are missing after the first `END`.
+    /// How many bytes are missing after the first `end`.
     dropped: u64,
 }
 
 impl Capture {
     pub fn new(limit: usize) -> Self {
-        Self { limit, kept: Vec::new(), dropped: 0 }
+        Self { limit, end: END, kept: Vec::new(), dropped: 0 }
+    }
+
+    /// One that keeps `limit` bytes also after a cut.
+    pub fn filling(limit: usize) -> Self {
+        Self { end: limit / 2, ..Self::new(limit) }
     }
 
     pub fn push(&mut self, piece: &[u8]) {
@@ -29,11 +36,11 @@ impl Capture {
 
     /// Keeps only the two ends from now on.
     pub fn cut(&mut self) {
-        self.limit = 2 * END;
+        self.limit = 2 * self.end;
         let excess = self.kept.len().saturating_sub(self.limit);
         if excess > 0 {
-            self.kept.drain(END..END + excess);
-            self.kept.shrink_to(4 * END);
+            self.kept.drain(self.end..self.end + excess);
+            self.kept.shrink_to(4 * self.end);
             self.dropped += excess as u64;
         }
     }
@@ -49,7 +56,7 @@ impl Capture {
 
     /// The output for a person to read, with a note where it was cut.
     pub fn text(&self) -> String {
-        match self.kept.split_at_checked(END) {
+        match self.kept.split_at_checked(self.end) {
             Some((head, tail)) if self.dropped > 0 => {
                 let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
                 format!("{head}\n[… sprag cut {} bytes here …]\n{tail}", self.dropped)

@@ -79,7 +79,7 @@ fn no_command_or_output_reaches_the_next_call() {
         bash("exec >/dev/null 2>&1; export A=1"),
         bash("echo clean $A"),
     ]);
-    assert!(flood.contains("z\n[… sprag cut 2934468 bytes here …]\nz") && flood.ends_with("zend\n"));
+    assert!(flood.contains("Call read_result") && flood.contains("zend\n[only the first and last 512 KiB were kept"));
     assert_says(&unclosed, "exited with code 2");
     assert_says(&missing, "line 2: no-such-program: command not found");
     assert_eq!([counted.trim(), &quiet, &traced, &clean], ["300001", "[no output]", "++ true\n", "clean 1\n"]);
