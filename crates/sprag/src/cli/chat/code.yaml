@@ -14,6 +14,10 @@ steps:
   - id: guide
     when: found | length > 0
     read_file: {path: AGENTS.md}
+    on_error:
+      steps:
+        - id: unusable
+          fail: "{{ error.message }}. Make AGENTS.md a readable text file in UTF-8, or move it away"
   - id: coder
     agent:
       model: main

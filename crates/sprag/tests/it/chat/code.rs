@@ -40,7 +40,8 @@ fn piped_it_takes_one_task_and_its_printed_workflow_is_the_same_agent() {
 
     project.write_bytes("AGENTS.md", b"\xff\x00");
     let done = project.sprag(&["code", "Go"]);
-    assert!(done.code == Some(1) && done.stderr.contains("AGENTS.md"), "{done:?}");
+    assert!(done.code == Some(1) && done.stderr.contains("Make AGENTS.md a readable text file in UTF-8"), "{done:?}");
+    assert!(!done.stderr.contains("parse: bytes"), "{done:?}");
 }
 
 #[test]
