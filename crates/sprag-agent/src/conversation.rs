@@ -10,6 +10,9 @@ use sprag_models::turn::estimate;
 /// Stands between results that got no reply and the next message, since some providers refuse a user there.
 const UNFINISHED: &str = "(I was stopped here, before I could answer.)";
 
+const WITHDRAWN: &str =
+    "\n[The attachments of this result are left out: the provider refused a request that held them.]";
+
 /// What a model is told of one call.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Told {
@@ -45,8 +48,16 @@ impl Exchange {
         let parts: Vec<Part> = (0..reply.calls().count()).zip(told).map(result).collect();
         let results = (!parts.is_empty()).then_some(Message { role: Role::User, parts });
         let mut exchange = Self { said, reply, results, tokens: 0, digest: String::new() };
-        (exchange.tokens, exchange.digest) = (estimate(exchange.messages()), digest_of(exchange.messages()));
+        exchange.measure();
         exchange
+    }
+
+    fn measure(&mut self) {
+        (self.tokens, self.digest) = (estimate(self.messages()), digest_of(self.messages()));
+    }
+
+    fn has_attached_results(&self) -> bool {
+        self.results.iter().flat_map(Message::attachments).next().is_some()
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
@@ -70,6 +81,24 @@ impl Conversation {
     pub fn compact(&mut self, summary: String, kept: usize) {
         self.exchanges.drain(..self.exchanges.len().saturating_sub(kept));
         self.summary = Some(summary);
+    }
+
+    pub fn has_attached_results(&self) -> bool {
+        self.exchanges.iter().any(Exchange::has_attached_results)
+    }
+
+    /// Puts a note in the place of the attachments of every result.
+    pub fn withdraw_attachments(&mut self) {
+        for exchange in self.exchanges.iter_mut().filter(|exchange| exchange.has_attached_results()) {
+            for part in exchange.results.iter_mut().flat_map(|results| &mut results.parts) {
+                if let Part::ToolResult(result) = part
+                    && !std::mem::take(&mut result.attachments).is_empty()
+                {
+                    result.text += WITHDRAWN;
+                }
+            }
+            exchange.measure();
+        }
     }
 
     pub fn tokens(&self) -> u64 {

@@ -10,24 +10,58 @@ use sprag_runtime::{BoxFuture, Context, Failure, Op};
 
 use crate::{implied_tool, says};
 
-/// In bytes, with the note.
-const LONGEST: usize = 100_000;
-/// The end of a command's output often says the most.
-const HEAD: usize = 80_000;
-const TAIL: usize = 19_000;
+/// In bytes, with the note. Between these, a result may fill a quarter of the context, at four bytes a token.
+const LONGEST: u64 = 100_000;
+const ALWAYS_WHOLE: u64 = 2_000;
+const NOTE: usize = 200;
+
+/// How many bytes of a result a model gets at once.
+#[derive(Clone, Copy)]
+pub struct Room(usize);
+
+impl Room {
+    pub fn within(context_tokens: u64) -> Self {
+        Self(context_tokens.clamp(ALWAYS_WHOLE, LONGEST) as usize)
+    }
+
+    /// The rest goes to the end, which in a command's output often says the most.
+    fn head(self) -> usize {
+        self.0 / 5 * 4
+    }
+
+    /// For a result whose rest nobody keeps.
+    pub fn cut_for_good(self, text: &mut String) {
+        if text.len() > self.0 {
+            *text = self.shortened(text, "They were not kept.");
+        }
+    }
+
+    fn shortened(self, text: &str, advice: &str) -> String {
+        let head = text.floor_char_boundary(self.head());
+        let tail = text.ceil_char_boundary(text.len() - (self.0 - self.head() - NOTE));
+        let note = format!("[{} of {} bytes are cut here. {advice}]", tail - head, text.len());
+        format!("{}\n{note}\n{}", &text[..head], &text[tail..])
+    }
+}
+
+/// A whole result that was cut.
+pub struct Rest {
+    text: String,
+    room: Room,
+}
 
 /// The results that were cut, by id.
 #[derive(Default)]
-pub struct Rests(HashMap<String, Arc<String>>);
+pub struct Rests(HashMap<String, Arc<Rest>>);
 
 impl Rests {
-    pub fn cut(&mut self, text: &mut String) {
-        if text.len() > LONGEST {
+    pub fn cut(&mut self, text: &mut String, room: Room) {
+        if text.len() > room.0 {
             let id = digest([&*text])[..8].to_owned();
-            let offset = text.floor_char_boundary(HEAD);
+            let offset = text.floor_char_boundary(room.head());
             let advice = format!("Call read_result with id \"{id}\" and offset {offset} to read them.");
-            let short = shortened(text, &advice);
-            self.0.insert(id, Arc::new(std::mem::replace(text, short)));
+            let short = room.shortened(text, &advice);
+            self.0.insert(id, Arc::new(Rest { text: std::mem::replace(text, short), room }));
         }
     }
 
@@ -35,25 +69,12 @@ impl Rests {
         self.0.is_empty()
     }
 
-    pub fn get(&self, id: &str) -> Option<Arc<String>> {
+    pub fn get(&self, id: &str) -> Option<Arc<Rest>> {
         self.0.get(id).cloned()
     }
 }
 
-/// For a result whose rest nobody keeps.
-pub fn cut_for_good(text: &mut String) {
-    if text.len() > LONGEST {
-        *text = shortened(text, "They were not kept.");
-    }
-}
-
-fn shortened(text: &str, advice: &str) -> String {
-    let (head, tail) = (text.floor_char_boundary(HEAD), text.ceil_char_boundary(text.len() - TAIL));
-    let note = format!("[{} of {} bytes are cut here. {advice}]", tail - head, text.len());
-    format!("{}\n{note}\n{}", &text[..head], &text[tail..])
-}
-
-/// Its parcel is the whole result.
+/// Its parcel is a [`Rest`].
 pub struct ReadResult;
 
 impl Op for ReadResult {
@@ -68,12 +89,12 @@ impl Op for ReadResult {
         Box::pin(async move {
             let refuse = |why: String| Error::new(Code::InvalidArguments, why);
             let unknown = || refuse("no result has that id: results are kept only until you answer".into());
-            let text = context.parcel::<String>().ok_or_else(unknown)?;
+            let Rest { text, room } = context.parcel::<Rest>().ok_or_else(unknown)?;
             let offset = args.get("offset").and_then(Value::as_u64).map_or(0, |offset| offset as usize);
             if offset >= text.len() {
                 return Err(refuse(format!("the result has only {} bytes", text.len())).into());
             }
-            let (from, to) = (text.floor_char_boundary(offset), text.floor_char_boundary(offset + HEAD));
+            let (from, to) = (text.floor_char_boundary(offset), text.floor_char_boundary(offset + room.head()));
             let more = if to < text.len() { format!("Go on with offset {to}.") } else { "That is its end.".into() };
             Ok(says(format!("{}\n[Bytes {from} to {to} of {}. {more}]", &text[from..to], text.len())))
         })

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sprag_core::plan::Offer;
-use sprag_core::redact::redact;
-use sprag_core::value::from_json;
-use sprag_core::{Code, Error, Map, Value};
+use sprag_core::redact::redact_for_model;
+use sprag_core::value::{from_json, showable};
+use sprag_core::{Bytes, Code, Error, Map, Value};
 use sprag_models::message::Attachment;
 
 use crate::conversation::Told;
 
-/// The kinds of picture that every provider takes, and the size that the strictest does.
-const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+/// The size that the strictest provider takes.
 const LARGEST_PICTURE: usize = 3_750_000;
 const MOST_PICTURES: usize = 8;
 
@@ -48,7 +47,7 @@ impl Form {
 
     /// The whole result, without what looks like a credential.
     pub fn tell(self, outcome: &Result<Value, Error>) -> Told {
-        let mut teller = Teller::default();
+        let mut teller = Teller { takes_documents: self == Self::BuiltIn, ..Teller::default() };
         let text = match outcome {
             Ok(value) => teller.value(self, value),
             Err(error) => teller.failure(self, error),
@@ -68,6 +67,8 @@ impl Form {
 struct Teller {
     attachments: Vec<Attachment>,
     has_hidden: bool,
+    /// A built-in tool gives a PDF only when the model has asked for it.
+    takes_documents: bool,
 }
 
 impl Teller {
@@ -118,7 +119,7 @@ impl Teller {
     }
 
     fn hide(&mut self, value: &Value) -> Value {
-        let hidden = redact(value);
+        let hidden = redact_for_model(value);
         self.has_hidden |= hidden != *value;
         hidden
     }
@@ -137,10 +138,18 @@ impl Teller {
         match value {
             Value::Bytes(bytes) => {
                 let (size, mime) = (bytes.data().len(), bytes.mime());
-                let is_shown =
-                    PICTURES.contains(&mime) && size <= LARGEST_PICTURE && self.attachments.len() < MOST_PICTURES;
-                self.attachments.extend(is_shown.then(|| Attachment::of(bytes.clone())));
-                format!("[{size} bytes of {mime}, {}]", if is_shown { "attached" } else { "not shown" }).into()
+                let is_wanted = mime.starts_with("image/") || self.takes_documents;
+                let real = showable(bytes.data()).filter(|real| real.starts_with("image/") || self.takes_documents);
+                let fate = match real {
+                    Some(real) if is_wanted && size <= LARGEST_PICTURE && self.attachments.len() < MOST_PICTURES => {
+                        let bytes = if real == mime { bytes.clone() } else { Bytes::new(bytes.data(), real) };
+                        self.attachments.push(Attachment::of(bytes));
+                        "attached"
+                    }
+                    None if is_wanted => "not shown: they are no PNG, JPEG, GIF or WebP",
+                    _ => "not shown",
+                };
+                format!("[{size} bytes of {mime}, {fate}]").into()
             }
             Value::List(list) => list.iter().map(|element| self.without_bytes(element)).collect(),
             Value::Object(map) => {

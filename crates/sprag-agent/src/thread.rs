@@ -8,15 +8,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sprag_core::journal::{Body, Decision};
+use sprag_core::journal::{Body, Decision, Writes};
 use sprag_core::value::digest;
-use sprag_core::{Address, Effect, Error, Map, Value};
+use sprag_core::{Address, Error, Map, Value};
 use sprag_models::message::Message;
 use sprag_runtime::store::{RecordChange, Store};
 use sprag_runtime::{Context, Events, Failure, from_record, to_record};
 
 use crate::conversation::{Conversation, Exchange, Told};
-use crate::rest::cut_for_good;
+use crate::rest::Room;
 use crate::result::Form;
 
 /// The stored format: it only ever gains variants and optional fields.
@@ -36,6 +36,8 @@ pub enum Entry {
     },
     /// The notes of exchanges that have been deleted.
     Notes(Map),
+    /// The results before it go without their attachments.
+    AttachmentsWithdrawn,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,10 +57,15 @@ pub struct Thread {
 impl Thread {
     /// Returns the conversation and its notes as they were before this visit. `visit` is known if the agent has started
     /// before.
-    pub async fn open(context: &Context, name: &str, visit: Option<i64>) -> Result<(Self, Conversation, Map), Failure> {
+    pub async fn open(
+        context: &Context,
+        name: &str,
+        visit: Option<i64>,
+        room: Room,
+    ) -> Result<(Self, Conversation, Map), Failure> {
         let prefix = format!("conversation/{}/", digest([name]));
         let (under, before) = (prefix.clone(), visit.map(|visit| format!("{prefix}{visit:016}")));
-        let (entries, mut changes) = context.read_store(move |store| read(store, &under, before)).await?;
+        let (entries, mut changes) = context.read_store(move |store| read(store, &under, before, room)).await?;
         let last =
             entries.last().and_then(|(key, _)| key.strip_prefix(&prefix)?.split('/').next()?.parse::<i64>().ok());
         let visit = visit.unwrap_or(sprag_runtime::now().0.max(last.map_or(0, |last| last + 1)));
@@ -80,6 +87,10 @@ impl Thread {
                     continue;
                 }
                 Entry::Notes(notes) => notes,
+                Entry::AttachmentsWithdrawn => {
+                    conversation.withdraw_attachments();
+                    continue;
+                }
             };
             notes.iter().for_each(|(key, note)| drop(all_notes.insert(key.clone(), note.clone())));
         }
@@ -111,13 +122,18 @@ fn put(key: String, entry: &Entry) -> Result<RecordChange, Error> {
 type Entries = Vec<(String, Entry)>;
 
 /// The entries with no call open, and the changes that store those which had one.
-fn read(store: &Arc<dyn Store>, prefix: &str, before: Option<String>) -> Result<(Entries, Vec<RecordChange>), Error> {
+fn read(
+    store: &Arc<dyn Store>,
+    prefix: &str,
+    before: Option<String>,
+    room: Room,
+) -> Result<(Entries, Vec<RecordChange>), Error> {
     let (mut entries, mut changes) = (Vec::new(), Vec::new());
     for record in store.records(prefix)?.into_iter().filter(|it| before.as_ref().is_none_or(|before| it.key < *before))
     {
         let mut entry: Entry = from_record(&record.value, || "a conversation".into())?;
         if let Entry::Exchange { calls, notes, .. } = &mut entry
-            && close(store, calls, notes)?
+            && close(store, calls, notes, room)?
         {
             changes.push(put(record.key.clone(), &entry)?);
         }
@@ -130,12 +146,11 @@ fn read(store: &Arc<dyn Store>, prefix: &str, before: Option<String>) -> Result<
 #[derive(Default)]
 struct Fate {
     outcome: Option<Result<Value, Error>>,
-    /// For each step of the call, how many starts of a write may have had an effect.
-    writes: BTreeMap<Address, u32>,
+    writes: Writes,
 }
 
 /// Gives each open call its result, and returns whether there was any.
-fn close(store: &Arc<dyn Store>, calls: &mut [Call], notes: &mut Map) -> Result<bool, Error> {
+fn close(store: &Arc<dyn Store>, calls: &mut [Call], notes: &mut Map, room: Room) -> Result<bool, Error> {
     let open =
         calls.iter().filter_map(|call| if let Call::Open { run, step, .. } = call { Some((run, step)) } else { None });
     let Some((run, _)) = open.clone().next() else { return Ok(false) };
@@ -145,13 +160,8 @@ fn close(store: &Arc<dyn Store>, calls: &mut [Call], notes: &mut Map) -> Result<
         let event = event?;
         has_journal = true;
         let Some((step, fate)) = fates.iter_mut().find(|(step, _)| event.step.is_within(step)) else { continue };
+        fate.writes.note(&event.step, &event.body);
         match event.body {
-            Body::StepStarted { effect, .. } if effect != Effect::Read => {
-                *fate.writes.entry(event.step).or_default() += 1
-            }
-            Body::OpInterrupted { started: false } | Body::WaitDecided { decision: Decision::Absent, .. } => {
-                fate.writes.entry(event.step).and_modify(|starts| *starts = starts.saturating_sub(1));
-            }
             _ if event.step != *step => {}
             Body::StepCompleted { value, .. }
             | Body::StepReturned { value }
@@ -167,15 +177,16 @@ fn close(store: &Arc<dyn Store>, calls: &mut [Call], notes: &mut Map) -> Result<
             Some(outcome) => {
                 let left = form.notes(outcome).into_iter().flat_map(Map::iter);
                 left.for_each(|(key, note)| drop(notes.insert(key.clone(), note.clone())));
-                let mut told = form.tell(outcome);
-                cut_for_good(&mut told.text);
+                let mut told = form.tell(&writes.amend(step, outcome.clone()));
+                room.cut_for_good(&mut told.text);
                 told
             }
-            None if has_journal && writes.values().all(|starts| *starts == 0) => {
+            None if has_journal && writes.is_empty() => {
                 Told::error("Not run: the turn ended before this call had a result. It changed nothing.")
             }
             None => {
-                Told::error("Outcome unknown: the turn ended during this call, which may or may not have taken effect.")
+                let why = "the turn ended during this call, which may or may not have taken effect.";
+                Told::error(format!("Outcome unknown: {why}{}", writes.list(step)))
             }
         });
     }

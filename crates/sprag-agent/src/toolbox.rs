@@ -52,11 +52,12 @@ impl Toolbox {
                 None,
             )
         };
-        let mut names = Vec::new();
+        let mut listed = Vec::new();
         for (server, listing) in servers.iter().zip(servers.iter().enumerate().map(list).collect::<Vec<_>>()) {
             let unusable = |why| Error::new(Code::ResponseUnusable, format!("the tools of `{server}`: {why}"));
             for tool in to_serde::<Vec<Remote>>(&listing.await?).map_err(unusable)? {
                 let name = format!("{server}.{}", tool.name);
+                listed.push((name.clone(), tool.parameters.clone()));
                 if brief.lists(&name) && !brief.denies(&name) {
                     let (description, keeps_place) =
                         (tool.description.unwrap_or_else(String::new), tool.effect != Effect::Read);
@@ -64,9 +65,10 @@ impl Toolbox {
                     let offer = Offer { name, description, parameters, kind, is_built_in: false, keeps_place };
                     toolbox.add(offer, Some(tool.effect));
                 }
-                names.push(name);
             }
         }
+        brief.check_rules(&listed).map_err(|(why, hint)| Error::new(Code::InvalidArguments, why).maybe_hint(hint))?;
+        let names: Vec<String> = listed.into_iter().map(|(name, _)| name).collect();
         match brief.unmatched(&names) {
             Some(pattern) => Err(Error::new(Code::InvalidArguments, format!("its server has no tool `{pattern}`"))
                 .maybe_hint(suggest::hint(pattern, names.iter().map(String::as_str)))

@@ -16,7 +16,7 @@ use sprag_models::turn::{self, Turn, estimate};
 use sprag_runtime::{Context, Failure, Notebook, Op, Parcel};
 
 use crate::conversation::{Conversation, Exchange, Told, digest_of};
-use crate::rest::{ReadResult, Rests};
+use crate::rest::{ReadResult, Rests, Room};
 use crate::result::Form;
 use crate::settings::Settings;
 use crate::skills::{self, LoadSkill, Skill};
@@ -75,7 +75,10 @@ impl<'a> Turns<'a> {
             checkpoint.skills = skills::find(context, folder).await?;
         }
         let (thread, conversation, mut notes) = match &brief.conversation {
-            Some(name) => Thread::open(context, name, checkpoint.visit).await.map(|it| (Some(it.0), it.1, it.2))?,
+            Some(name) => {
+                let room = Room::within(settings.context_tokens);
+                Thread::open(context, name, checkpoint.visit, room).await.map(|it| (Some(it.0), it.1, it.2))?
+            }
             None => (None, Conversation::default(), Map::new()),
         };
         checkpoint.visit = thread.as_ref().map(|thread| thread.visit);
@@ -157,12 +160,24 @@ impl<'a> Turns<'a> {
         if self.tokens().saturating_add(self.uncounted) > budget / 5 * 4 {
             self.summarise(format!("turn[{turn}]/summary"), budget).await?;
         }
-        match self.reply(turn, "model").await {
+        let outcome = match self.reply(turn, "model").await {
             Err(Failure::Failed(error)) if error.code == Code::ContextOverflow => {
                 match self.summarise(format!("turn[{turn}]/shorter_summary"), self.tokens() / 2).await? {
                     true => self.reply(turn, "model_again").await,
                     false => Err(error.into()),
                 }
+            }
+            outcome => outcome,
+        };
+        match outcome {
+            Err(Failure::Failed(error)) if is_rejection(&error) && self.conversation.has_attached_results() => {
+                self.conversation.withdraw_attachments();
+                let reply = self.reply(turn, "model_without_attachments").await?;
+                // Only this reply shows that they were the cause, so a thread keeps them until now.
+                if let Some(thread) = &mut self.thread {
+                    thread.append(self.context, &Entry::AttachmentsWithdrawn)?;
+                }
+                Ok(reply)
             }
             outcome => outcome,
         }
@@ -273,7 +288,7 @@ impl<'a> Turns<'a> {
             self.notebook.take_in(left);
             left.into_iter().flat_map(Map::iter).for_each(|(key, note)| drop(notes.insert(key.clone(), note.clone())));
             let mut result = form.tell(&outcome);
-            self.rests.cut(&mut result.text);
+            self.rests.cut(&mut result.text, Room::within(self.settings.context_tokens));
             first_of.iter().zip(&mut told).filter(|(first, _)| **first == at).for_each(|(_, it)| *it = result.clone());
         }
         if let Some(thread) = self.thread.as_ref().filter(|_| !told.is_empty()) {
@@ -299,5 +314,16 @@ impl<'a> Turns<'a> {
             _ => offer.is_built_in.then(|| self.notebook.parcel(if offer.keeps_place { earlier } else { 0 })),
         };
         (request, Form::of(offer), parcel)
+    }
+}
+
+/// Whether an adapter or a server turned a request down, as it does one with an attachment that it cannot take. Local
+/// servers say so with 500, and gateways with 404.
+fn is_rejection(error: &Error) -> bool {
+    let has_status = |status: &u16| error.message.contains(&format!("answered {status}"));
+    match error.code {
+        Code::InvalidArguments => true,
+        Code::ModelFailed | Code::ModelRefused => [400, 404, 413, 415, 422, 500].iter().any(has_status),
+        _ => false,
     }
 }

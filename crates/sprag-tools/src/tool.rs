@@ -1,5 +1,6 @@
 //! The values of built-in tools: what a model reads, and the notes that its later calls get.
 
+pub use sprag_core::value::showable;
 use sprag_core::{Bytes, Error, Map, Value};
 
 use crate::arguments::invalid;
@@ -61,17 +62,5 @@ impl From<Told> for Value {
         let attachments = (!attachments.is_empty()).then(|| ("attachments", attachments.into()));
         let notes = (!notes.is_empty()).then(|| ("notes", notes.into()));
         Value::object([("text", text.into())].into_iter().chain(attachments).chain(notes))
-    }
-}
-
-/// The media type of an image or a PDF, by its content, since a provider rejects a request with a wrong one.
-pub fn showable(data: &[u8]) -> Option<&'static str> {
-    match data {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        [b'%', b'P', b'D', b'F', b'-', ..] => Some("application/pdf"),
-        _ => None,
     }
 }

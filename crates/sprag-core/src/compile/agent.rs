@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Compiler;
 use crate::catalog::Arguments;
-use crate::plan::{Agent, OpUse, Policy, Rule};
+use crate::plan::{Agent, OpUse, Policy, Rule, check_thread};
 use crate::source::{Node, Span};
 use crate::value::digest;
 use crate::{Effect, Map, Type, Value, suggest};
@@ -34,6 +34,9 @@ impl Compiler<'_> {
         if let Some(policy) = given("policy") {
             agent.policy = self.policy(policy, false);
         }
+        if let Some(thread) = given("thread") {
+            self.thread(thread, &agent);
+        }
         if !agent.tools.is_empty() {
             self.unit.outside_references += 1;
             let others = self.found.bundle.files.iter().filter(|(path, _)| **path != self.unit.path);
@@ -45,6 +48,23 @@ impl Compiler<'_> {
             agent.definitions = digest(servers.map(Value::to_string).chain([agent.definitions]));
         }
         agent
+    }
+
+    /// A name that holds a template is checked when the agent starts.
+    fn thread(&mut self, node: &Node, agent: &Agent) {
+        if node.as_str().is_some_and(|name| name.contains("{{") || name.contains("{%")) {
+            return;
+        }
+        let thread = node.to_value();
+        let listed = self.unit.tools.entries.iter().filter(|entry| agent.tools.contains(&entry.key));
+        let mut threads = listed.filter_map(|it| Some((&it.key, it.value.get("agent")?.get("thread")?.to_value())));
+        if let Err(why) = check_thread(&thread) {
+            let hint = "give a name, or leave `thread` out to have a conversation in the run's `--thread`";
+            self.diagnostics.error(node.span, why).hint(hint);
+        } else if let Some((tool, _)) = threads.find(|(_, other)| *other == thread) {
+            let message = format!("the sub-agent `{tool}` has this thread too, so it could never start");
+            self.diagnostics.error(node.span, message).hint("give it another thread, or none");
+        }
     }
 
     fn list_tools(&mut self, agent: &mut Agent, pattern: &str, at: Span) {

@@ -7,6 +7,7 @@ use super::expr::Mode;
 use super::order::Order;
 use super::scope::{Binding, Frame, Origin, Uses, run_type};
 use super::{Compiler, Shape};
+use crate::catalog::Reach;
 use crate::plan::{Block, Call, Kind, Policy, Rule, Step};
 use crate::source::{Entry, Node, NodeKind, Span};
 use crate::template::Expr;
@@ -145,22 +146,54 @@ impl Compiler<'_> {
         names.extend(self.catalog.kinds.values().any(|kind| kind.is_job).then(|| "worker_tool".into()));
         let mut rules = |key| {
             let list = node.get(key).map_or(&[][..], |list| self.diagnostics.list(list, "a list of rules"));
-            list.iter().filter_map(|rule| self.rule(rule, &names)).collect()
+            list.iter().filter_map(|rule| self.rule(rule, &names, key == "allow", covers_steps)).collect()
         };
         let (allow, ask, deny) = (rules("allow"), rules("ask"), rules("deny"));
         Policy { allow, ask, deny, timeout: node.get("timeout").and_then(|timeout| self.diagnostics.duration(timeout)) }
     }
 
     /// A rule that can match nothing is refused: a slip in a `deny` would allow what it was meant to stop.
-    fn rule(&mut self, node: &Node, names: &[Arc<str>]) -> Option<Rule> {
+    fn rule(&mut self, node: &Node, names: &[Arc<str>], allows: bool, covers_steps: bool) -> Option<Rule> {
         let text = self.diagnostics.string(node)?;
-        let rule = self.diagnostics.report(node.span, Rule::parse(text))?;
-        let is_remote = self.unit.resources.names("mcp").any(|server| rule.may_name_tool_of(server));
-        if !is_remote && !names.iter().any(|name| rule.names(name)) {
-            let hint = suggest::hint(rule.name(), names.iter().map(|name| &**name));
-            self.diagnostics.error(node.span, format!("no op or tool is called `{}`", rule.name())).maybe_hint(hint);
+        let mut rule = self.diagnostics.report(node.span, Rule::parse(text))?;
+        let resources = self.unit.resources.clone();
+        let servers = resources.names("mcp").filter(|server| rule.may_name_tool_of(server));
+        let servers: Vec<_> =
+            servers.filter_map(|it| Some((it.to_owned(), resources.get("mcp", it)?.clone()))).collect();
+        let named: Vec<_> = names.iter().filter(|name| rule.names(name)).collect();
+        match (named.is_empty(), servers.is_empty()) {
+            (true, true) => {
+                let hint = suggest::hint(rule.name(), names.iter().map(|name| &**name));
+                let message = format!("no op or tool is called `{}`", rule.name());
+                self.diagnostics.error(node.span, message).maybe_hint(hint);
+            }
+            (true, false) => {
+                rule.servers = servers;
+                self.check_remote_rule(&rule, node.span, allows, covers_steps);
+            }
+            (false, true) if !rule.is_whole() && named.iter().all(|name| self.takes_nothing(name)) => {
+                let message = format!("`{}` takes no arguments, so this rule can never match", rule.name());
+                self.diagnostics.error(node.span, message).hint("name the tool without a pattern");
+            }
+            (false, _) => {}
         }
         Some(rule)
+    }
+
+    fn takes_nothing(&self, name: &str) -> bool {
+        let is_op = self.catalog.kinds.contains_key(name) || self.catalog.registered.contains_key(name);
+        !is_op && self.unit.tools.entries.iter().any(|entry| &*entry.key == name && entry.value.get("args").is_none())
+    }
+
+    /// Its server's list is checked by each agent that reads it. A `call` reads none.
+    fn check_remote_rule(&mut self, rule: &Rule, at: Span, allows: bool, covers_steps: bool) {
+        let mut used = self.found.ops.iter().map(|op| &op.signature).filter(|op| op.reach == Reach::Server);
+        if allows && !rule.is_whole() && rule.field().is_none() {
+            let hint = format!("name the argument, as in `{}(path=docs/*)`", rule.name());
+            self.diagnostics.error(at, "an MCP tool has no first argument for this pattern to allow").hint(hint);
+        } else if covers_steps && !used.any(|op| op.name.contains('*') || rule.names(&op.name)) {
+            self.diagnostics.note(at, format!("no step or agent uses an MCP tool called `{}`", rule.name()));
+        }
     }
 
     /// The tools that run before each call, and those that run after it.

@@ -6,6 +6,7 @@ mod job;
 mod report;
 mod summary;
 mod wait;
+mod writes;
 
 pub use event::{Body, ChildRequest, Creation, Ending, Event, Opening, Rerun, Source, StopReason};
 pub(crate) use history::Fingerprint;
@@ -15,3 +16,4 @@ pub use report::{Pending, Report, Status};
 pub(crate) use summary::owner_died;
 pub use summary::{Intent, Summary};
 pub use wait::{Decision, Wait};
+pub use writes::Writes;

@@ -6,8 +6,9 @@ use super::Machine;
 use super::node::{Id, Phase, Place, ROOT};
 use super::work::Role;
 use crate::catalog::Signature;
-use crate::plan::{Agent, Brief, MAX_AGENT_DEPTH, Offer, Step};
-use crate::{Code, Error, Value};
+use crate::journal::Body;
+use crate::plan::{Agent, Brief, MAX_AGENT_DEPTH, Offer, Rule, Step};
+use crate::{Code, Effect, Error, Value};
 
 impl Machine {
     pub(super) fn role(&self, id: Id) -> Role {
@@ -18,6 +19,29 @@ impl Machine {
     pub(super) fn agents_around(&self, id: Id) -> impl Iterator<Item = (Id, &Arc<Agent>)> {
         let callers = self.ancestry(id).filter(|id| self.role(*id) == Role::Chosen).map(|id| self.nodes[id].parent);
         callers.filter_map(|agent| Some((agent, self.nodes[agent].step.agent()?)))
+    }
+
+    /// Whether an uncertain write goes to a model. An agent that is being stopped asks its model nothing more, so the
+    /// one around it must take the doubt too.
+    pub(super) fn is_told_to_model(&self, id: Id) -> bool {
+        let mut willing = self.agents_around(id).take_while(|(_, agent)| agent.tells_model);
+        willing.any(|(agent, _)| self.nodes[agent].stop.is_none())
+    }
+
+    /// Keeps, for each call around a step that writes, what has become of it.
+    pub(super) fn note_write_of_call(&mut self, id: Id, body: &Body) {
+        let node = &self.nodes[id];
+        if node.step.effect == Effect::Read && node.step.effect_of_op() == Effect::Read {
+            return;
+        }
+        let step = node.address.clone();
+        for call in self.ancestry(id).filter(|id| self.role(*id) == Role::Chosen).collect::<Vec<Id>>() {
+            let writes = self.nodes[call].work().writes.get_or_insert_default();
+            match body {
+                Body::StepReused { op, args, .. } => writes.note_reused(&step, op, args),
+                _ => writes.note(&step, body),
+            }
+        }
     }
 
     /// An agent hands its children more than the journal holds, so after a restart they wait until it asks again.
@@ -56,12 +80,19 @@ impl Machine {
         let (catalog, file) = (&self.given.workflow.catalog, self.file_of(self.home_of(id)));
         let of_agents = self.agents_around(id).map(|(_, agent)| &agent.policy).chain([&agent.policy]);
         let of_files = self.ancestry(id).skip(1).chain([ROOT]).filter_map(|id| self.file_of(id)?.policy.as_ref());
-        let denied = of_agents.chain(of_files).flat_map(|policy| &policy.deny).filter(|rule| rule.is_whole());
+        let policies: Vec<_> = of_agents.chain(of_files).collect();
+        let denied = policies.iter().flat_map(|policy| &policy.deny).filter(|rule| rule.is_whole());
+        // A sub-workflow may have another server under the same name.
+        let is_ours =
+            |(name, entry): &(String, Value)| file.and_then(|it| it.resources.get("mcp", name)) == Some(entry);
+        let is_remote = |rule: &&Rule| !rule.servers.is_empty() && rule.servers.iter().all(is_ours);
+        let rules = policies.iter().flat_map(|policy| [&policy.allow, &policy.ask, &policy.deny]).flatten();
         let mut brief = Brief {
             offers: Vec::new(),
             conversation: self.conversation(id, args).map(|(_, conversation)| conversation),
             remote: agent.remote.clone(),
             denied: denied.cloned().collect(),
+            unchecked: rules.filter(is_remote).cloned().collect(),
         };
         let is_deepest = self.agents_around(id).count() + 1 >= MAX_AGENT_DEPTH;
         let offer = |name: &Arc<str>| match file.and_then(|file| file.tools.get(name)) {

@@ -51,6 +51,7 @@ impl Machine {
     fn apply_to(&mut self, id: Id, body: &Body, time: Time) -> Applied {
         self.note_finished_write(id, body);
         self.note_survived_failure(id, body);
+        self.note_write_of_call(id, body);
         match body {
             Body::RunCreated(_) | Body::RunParked { .. } | Body::RunPaused { .. } => {}
             Body::OpTraced { .. } | Body::OpLeft { .. } => {}

@@ -218,6 +218,10 @@ impl Machine {
             }
             End::Skipped | End::Cancelled => Err(Error::new(Code::Cancelled, "it was cancelled").at(&address)),
         };
+        let outcome = match self.nodes[id].work.as_ref().and_then(|work| work.writes.as_ref()) {
+            Some(writes) => writes.amend(&address, outcome),
+            None => outcome,
+        };
         if !is_kept {
             self.free(id);
         }
@@ -240,8 +244,14 @@ impl Machine {
     }
 
     pub(super) fn revive_children(&mut self, owner: Id) {
-        let Some(work) = self.nodes[owner].work.as_mut() else { return };
-        let failed = work.children.values_mut().filter(|child| child.node.is_some() && child.outcome.is_some());
+        let Some(work) = self.nodes[owner].work.as_ref() else { return };
+        // An agent that went on after a failed request must meet that failure again, to take the same path.
+        let order = |child: &Child| child.outcome.as_ref().map(|(_, order)| *order);
+        let last = work.children.values().filter_map(order).max();
+        let passed = work.children.values().filter(|child| order(child) < last).filter_map(|child| child.node);
+        let passed: Vec<Id> = passed.filter(|child| self.role(*child) == Role::Voice).collect();
+        let work = self.nodes[owner].work();
+        let failed = work.children.values_mut().filter(|child| child.node.is_some_and(|id| !passed.contains(&id)));
         let failed: Vec<Id> = failed.filter_map(|child| child.outcome.take().and(child.node)).collect();
         work.live_children += failed.len() as u32;
         failed.into_iter().for_each(|child| self.revive(child));

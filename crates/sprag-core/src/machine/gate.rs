@@ -8,7 +8,7 @@
 use super::env::{Env, conform};
 use super::meter::Activity;
 use super::node::{Id, ROOT};
-use super::rules::{Ruling, subject, tool_name};
+use super::rules::{Ruling, tool_name};
 use super::work::Role;
 use super::{Command, Host, Machine, Start, idempotency_key};
 use crate::catalog::Arguments;
@@ -40,7 +40,7 @@ impl Machine {
         let Some(args) = self.before_hooks(id, args)? else { return Ok(false) };
         let args =
             conform(&args, &call.takes, &format!("the arguments of `{}`", call.tool)).map_err(invalid_arguments)?;
-        let ruling = self.ruling(id, &args)?;
+        let ruling = self.ruling(id, &args, host)?;
         let is_reusable = step.op().is_some_and(|op| {
             let op_args = Env::at(self, id).with_args(&args).eval(&op.args).and_then(|it| validate(op, &it));
             op_args.is_ok_and(|op_args| self.is_reusable(id, &fingerprint(op, op_args, host)))
@@ -57,7 +57,8 @@ impl Machine {
         let hooked = if is_own_call { self.before_hooks(id, written.clone())? } else { Some(written.clone()) };
         let Some(hooked) = hooked else { return Ok(()) };
         let args = validate(op, &hooked)?;
-        let ruling = if is_own_call { self.ruling(id, &args)? } else { self.ruling_inside_tool(id, op, &args)? };
+        let ruling =
+            if is_own_call { self.ruling(id, &args, host)? } else { self.ruling_inside_tool(id, op, &args, host)? };
         let fingerprint = fingerprint(op, args.clone(), host);
         if self.reuse_earlier(id, fingerprint.clone())
             || self.awaits_replay_review(id, op, &args)
@@ -174,7 +175,7 @@ impl Machine {
         };
         let node = &self.nodes[id];
         let call_args = node.work.as_ref().and_then(|work| work.call_args.as_ref());
-        let subject = subject(&node.step, call_args.unwrap_or(args), &self.given.creation.workspace);
+        let subject = self.subject(&node.step, call_args.unwrap_or(args));
         let (op, target) = (tool_name(&node.step), shorten(subject.text(), 500));
         // An op that is tried again may have children which run already, and they must be stopped first.
         let fails = owner == id || node.has_live_parts();

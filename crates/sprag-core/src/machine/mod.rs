@@ -52,6 +52,11 @@ pub trait Host {
     /// A digest of what decides an op's result besides its arguments.
     fn identity(&self, signature: &Signature, args: &Map, resources: &Resources) -> Option<String>;
 
+    /// Where an absolute path leads once its links are followed, whether or not something is there.
+    fn real_path(&self, _path: &str) -> Option<String> {
+        None
+    }
+
     /// Takes one write from a budget that this run shares with others, if any is left.
     fn claim_write(&self) -> bool {
         true

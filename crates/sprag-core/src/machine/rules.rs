@@ -1,12 +1,13 @@
 //! Which policies and hooks govern a call, and what they make of it.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Machine;
 use super::children::{AFTER, BEFORE};
 use super::node::{Id, Part, Place};
 use super::work::Role;
+use super::{Host, Machine};
 use crate::catalog::{Arguments, Reach, Target};
 use crate::journal::ChildRequest;
 use crate::plan::{File, Kind, OpCall, Policy, Step, Subject, Verdict};
@@ -48,24 +49,18 @@ fn text(value: Option<&Value>) -> String {
     }
 }
 
-fn first<'a>(takes: &Type, args: &'a Value) -> Option<&'a Value> {
-    match takes.fields() {
-        Some(fields) => fields.first().and_then(|field| args.get(&field.name)),
-        None => Some(args),
-    }
-}
-
-/// The argument that says what a call acts on.
-pub(super) fn subject(step: &Step, args: &Value, workspace: &str) -> Subject {
-    match (&step.call, step.op().map(|op| (op.signature.target, &op.signature.arguments))) {
-        (Some(call), _) => Subject::Text(text(first(&call.takes, args))),
-        (None, Some((Target::Script(name), _))) => Subject::Script(text(args.get(name))),
-        (None, Some((Target::Path(name), _))) => Subject::path(workspace, &text(args.get(name))),
-        (None, Some((_, Arguments::Named(params)))) => {
-            Subject::Text(text(params.first().and_then(|it| args.get(it.name))))
-        }
-        (None, Some((_, Arguments::Typed(takes)))) => Subject::Text(text(first(takes, args))),
-        (None, None) => Subject::Text(String::new()),
+/// The subject of a tool that declares its arguments as a type. `target` is that of the op whose name it has taken.
+fn typed_subject(takes: &Type, args: &Value, target: Target, workspace: &str) -> Subject {
+    let Some(fields) = takes.fields() else {
+        return if args.as_object().is_some() { Subject::fields(args) } else { Subject::Text(text(Some(args))) };
+    };
+    let first = fields.first().map_or("", |field| &field.name);
+    let argument = |name: &str| text(args.get(if fields.iter().any(|it| &*it.name == name) { name } else { first }));
+    match target {
+        Target::Script(name) => Subject::Script(argument(name)),
+        Target::Path(name) => Subject::path(workspace, &argument(name)),
+        Target::First if matches!(first, "command" | "script") => Subject::Script(argument(first)),
+        Target::First => Subject::Text(argument(first)),
     }
 }
 
@@ -81,6 +76,29 @@ fn answer_of(value: Value) -> Value {
 }
 
 impl Machine {
+    /// The argument that says what a call acts on.
+    pub(super) fn subject(&self, step: &Step, args: &Value) -> Subject {
+        match (&step.call, step.op().map(|op| (op.signature.target, &op.signature.arguments))) {
+            (Some(call), _) => self.subject_of_tool(&call.tool, &call.takes, args),
+            (None, Some((Target::Script(name), _))) => Subject::Script(text(args.get(name))),
+            (None, Some((Target::Path(name), _))) => {
+                Subject::path(&self.given.creation.workspace, &text(args.get(name)))
+            }
+            (None, Some((_, Arguments::Named(params)))) => {
+                Subject::Text(text(params.first().and_then(|it| args.get(it.name))))
+            }
+            (None, Some((_, Arguments::Typed(takes)))) => self.subject_of_tool(step.kind.name(), takes, args),
+            (None, None) => Subject::Text(String::new()),
+        }
+    }
+
+    /// A rule means the same for a user's tool as for the built-in one that it stands in for.
+    fn subject_of_tool(&self, name: &str, takes: &Type, args: &Value) -> Subject {
+        let catalog = &self.given.workflow.catalog;
+        let target = catalog.tools.get(name).or(catalog.kinds.get(name)).map_or(Target::First, |op| op.target);
+        typed_subject(takes, args, target, &self.given.creation.workspace)
+    }
+
     /// The workflows around a node that have a policy or hooks, from the inside out. Hooks are governed by none.
     fn governors(&self, id: Id) -> Vec<Governor> {
         let (mut governors, mut is_inside_tool) = (Vec::new(), false);
@@ -115,23 +133,29 @@ impl Machine {
     }
 
     /// The strictest verdict of the policies around a call. With no rule, reads are allowed and writes ask.
-    pub(super) fn ruling(&self, id: Id, args: &Value) -> Result<Ruling, Error> {
+    pub(super) fn ruling(&self, id: Id, args: &Value, host: &dyn Host) -> Result<Ruling, Error> {
         let step = &self.nodes[id].step;
         if self.role(id) == Role::Relayed {
-            return self.judge(id, &tool_name(step), &|| self.subject_of_permit(args), true);
+            return self.judge(id, &tool_name(step), &|| self.subject_of_permit(args), true, host);
         }
         // An agent writes nothing itself, and each of its calls is judged.
         let effect = if step.call.is_some() && step.agent().is_none() { step.effect } else { step.effect_of_op() };
         let asks = effect != Effect::Read && step.op().is_none_or(|op| !op.signature.is_harmless);
-        self.judge(id, &tool_name(step), &|| subject(step, args, &self.given.creation.workspace), asks)
+        self.judge(id, &tool_name(step), &|| self.subject(step, args), asks, host)
     }
 
     /// A tool that is nothing but a call of a registered op does not hide that op from the rules which name it.
-    pub(super) fn ruling_inside_tool(&self, id: Id, op: &OpCall, args: &Value) -> Result<Ruling, Error> {
+    pub(super) fn ruling_inside_tool(
+        &self,
+        id: Id,
+        op: &OpCall,
+        args: &Value,
+        host: &dyn Host,
+    ) -> Result<Ruling, Error> {
         let name = &op.signature.name;
         match &op.signature.arguments {
             Arguments::Typed(takes) if *name != tool_name(&self.nodes[id].step) => {
-                self.judge(id, name, &|| Subject::Text(text(first(takes, args))), false)
+                self.judge(id, name, &|| self.subject_of_tool(name, takes, args), false, host)
             }
             _ => Ok(Ruling::Allow),
         }
@@ -139,7 +163,15 @@ impl Machine {
 
     /// Every rule around a call counts, so an inner policy can only narrow an outer one. `is_write` matters where a
     /// policy has no rule for the call.
-    fn judge(&self, id: Id, tool: &str, subject: &dyn Fn() -> Subject, is_write: bool) -> Result<Ruling, Error> {
+    fn judge(
+        &self,
+        id: Id,
+        tool: &str,
+        subject: &dyn Fn() -> Subject,
+        is_write: bool,
+        host: &dyn Host,
+    ) -> Result<Ruling, Error> {
+        let subject = LazyCell::new(|| subject().followed(&self.given.creation.workspace, |path| host.real_path(path)));
         let (governors, is_chosen) = (self.governors(id), self.role(id) == Role::Chosen);
         let is_relayed = self.role(id) == Role::Relayed;
         let is_judged = || {
@@ -149,7 +181,7 @@ impl Machine {
         };
         let agents: Vec<_> = self.agents_around(id).filter(|_| is_judged()).collect();
         let files = governors.iter().filter_map(|governor| Some((governor, governor.file.policy.as_ref()?)));
-        let allows = |policy: &Policy| matches!(policy.judge(tool, &subject()), Some((Verdict::Allow, _)));
+        let allows = |policy: &Policy| matches!(policy.judge(tool, &subject), Some((Verdict::Allow, _)));
 
         // A workflow's policy and those of its own agents make one set of rules.
         let of_files = files.clone().map(|(governor, policy)| {
@@ -169,7 +201,7 @@ impl Machine {
         // A worker asks only for what it would not do unasked, so that needs a rule even where there is no policy.
         let mut asks = is_relayed && files.count() == 0;
         for (policy, asks_by_default) in &policies {
-            match policy.judge(tool, &subject()) {
+            match policy.judge(tool, &subject) {
                 Some((Verdict::Deny, rule)) => {
                     let rule = rule.map_or(tool, |rule| &rule.text);
                     return Err(Error::new(Code::Denied, format!("the policy denies `{tool}` by its rule `{rule}`")));

@@ -7,9 +7,8 @@ use super::meter::Activity;
 use super::node::{Id, Phase};
 use super::{Command, Machine};
 use crate::journal::{Body, Decision, Wait};
+use crate::plan::check_thread;
 use crate::{Address, Code, Error, Time, Value};
-
-const LONGEST_NAME: usize = 200;
 
 /// What this process knows of a thread that agents have asked for.
 #[derive(Default)]
@@ -38,10 +37,8 @@ impl Machine {
     pub(super) fn awaits_thread(&mut self, id: Id, args: &Value) -> Result<bool, Error> {
         let Some((thread, conversation)) = self.conversation(id, args) else { return Ok(false) };
         let invalid = |why: String| Err(Error::new(Code::InvalidArguments, why));
-        let is_name =
-            args.get("thread").is_none_or(|it| matches!(it, Value::Null | Value::String(_)) || it.as_i64().is_some());
-        if !is_name || thread.is_empty() || thread.len() > LONGEST_NAME || thread.contains(char::is_control) {
-            return invalid(format!("`thread` must be `false`, or a name of 1 to {LONGEST_NAME} printable characters"));
+        if let Some(Err(why)) = args.get("thread").map(check_thread) {
+            return invalid(why);
         }
         match self.user_of(&conversation, id) {
             Some(user) if self.ancestry(id).any(|above| above == user) => invalid(format!(

@@ -73,7 +73,7 @@ impl Machine {
             Some(_) => self.conclude_verify(id, reason),
             None if self.live.is_pausing => {}
             None if node.step.verify.is_some() && !is_verified => self.record(id, Body::VerifyStarted),
-            None if self.agents_around(id).next().is_some_and(|(_, agent)| agent.tells_model) => {
+            None if self.is_told_to_model(id) => {
                 self.record(id, Body::WaitDecided { decision: Decision::Unknown, by: "on_uncertain".into() });
             }
             None => {}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Answer;
 use super::node::{Id, Soft};
 use super::stream::LogAt;
-use crate::journal::{ChildRequest, Fingerprint, Round};
+use crate::journal::{ChildRequest, Fingerprint, Round, Writes};
 use crate::value::hash_into;
 use crate::{Error, Value};
 
@@ -56,6 +56,8 @@ pub(super) struct Work {
     /// For a hook, the node of the workflow that declares it.
     pub home: Option<Id>,
     pub role: Role,
+    /// For a call that a model chose, the writes inside it.
+    pub writes: Option<Box<Writes>>,
     /// For a job, its waits.
     pub rounds: Vec<Round>,
     pub op: Soft<LiveOp>,

@@ -6,19 +6,22 @@ mod limits;
 mod locate;
 mod policy;
 mod step;
+mod subject;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use agent::check_thread;
 pub(crate) use agent::{Agent, MAX_AGENT_DEPTH};
 pub use agent::{Brief, Offer};
 pub use bundle::{Bundle, Files};
 pub use limits::{Limit, Limits};
 pub(crate) use locate::Position;
-pub(crate) use policy::{Policy, Rule, Subject, Verdict};
+pub(crate) use policy::{Policy, Rule, Verdict};
 pub(crate) use step::*;
+pub(crate) use subject::Subject;
 
 use crate::catalog::{Catalog, Signature};
 use crate::fields::Problem;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::Subject;
+use crate::Value;
 use crate::source::tidy_path;
 
 /// Words that stand before a command and are no part of it.
@@ -25,31 +27,8 @@ pub(crate) struct Rule {
     pub text: String,
     name: String,
     argument: Option<String>,
-}
-
-/// What the argument of a rule is matched against.
-#[derive(Debug)]
-pub(crate) enum Subject {
-    Text(String),
-    Script(String),
-    /// A file, as seen from the workspace and from the root. A rule may use either.
-    Path {
-        near: String,
-        full: String,
-    },
-}
-
-impl Subject {
-    pub fn path(workspace: &str, path: &str) -> Self {
-        let full = tidy_path(&if path.starts_with('/') { path.to_owned() } else { format!("{workspace}/{path}") });
-        let inside = full.strip_prefix(workspace.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
-        Self::Path { near: inside.map_or_else(|| tidy_path(path), str::to_owned), full }
-    }
-
-    pub fn text(&self) -> &str {
-        let (Self::Text(text) | Self::Script(text) | Self::Path { near: text, .. }) = self;
-        text
-    }
+    /// If it can name only MCP tools: their servers, each with its entry.
+    pub servers: Vec<(String, Value)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,12 +46,12 @@ impl Rule {
             Some((name, rest)) => (name, Some(rest.strip_suffix(')').ok_or("this rule lacks its closing `)`")?)),
             None => (text, None),
         };
-        Ok(Self { text: text.to_owned(), name: name.trim().to_owned(), argument: argument.map(str::to_owned) })
+        Ok(Self { text: text.to_owned(), argument: argument.map(str::to_owned), ..Self::named(name.trim()) })
     }
 
     /// One that speaks of every call of the tools that `pattern` names.
     pub fn named(pattern: &str) -> Self {
-        Self { text: pattern.to_owned(), name: pattern.to_owned(), argument: None }
+        Self { text: pattern.to_owned(), name: pattern.to_owned(), argument: None, servers: Vec::new() }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -95,6 +74,30 @@ impl Rule {
         matches(&self.name, tool)
     }
 
+    /// The two sides of `name=pattern`, which is how a rule picks one of `Subject::Fields`.
+    pub fn field(&self) -> Option<(&str, &str)> {
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        self.argument.as_deref()?.split_once('=').filter(|(name, _)| is_name(name))
+    }
+
+    /// Any value is enough to restrict a call. It may be a path, so its tidy form counts too.
+    fn touches_field(&self, values: &[(String, String)]) -> bool {
+        let fits = |pattern, value: &str| matches(pattern, value) || matches(pattern, &tidy_path(value));
+        values.iter().any(|(name, value)| {
+            self.argument.as_deref().is_some_and(|pattern| fits(pattern, value))
+                || self.field().is_some_and(|(field, pattern)| field == name && fits(pattern, value))
+        })
+    }
+
+    /// To allow a call, each value that the rule speaks of must fit, and not climb out of it by `..`.
+    fn covers_fields(&self, values: &[(String, String)]) -> bool {
+        let Some(argument) = self.argument.as_deref().filter(|_| !self.is_whole()) else { return true };
+        let (field, pattern) = self.field().map_or((None, argument), |(field, pattern)| (Some(field), pattern));
+        let mut meant = values.iter().filter(|(name, _)| field.is_none_or(|field| field == name)).peekable();
+        let climbs = |value: &str| value.split('/').any(|part| part == "..") && !matches(pattern, &tidy_path(value));
+        meant.peek().is_some() && meant.all(|(_, value)| matches(pattern, value) && !climbs(value))
+    }
+
     fn covers(&self, tool: &str, part: &str) -> bool {
         self.names(tool) && self.argument.as_deref().is_none_or(|argument| matches(argument, part))
     }
@@ -105,11 +108,15 @@ impl Policy {
     pub fn judge(&self, tool: &str, subject: &Subject) -> Option<(Verdict, Option<&Rule>)> {
         let (whole, is_script) = (subject.text(), matches!(subject, Subject::Script(_)));
         let line = if is_script { Line::read(whole) } else { Line { commands: vec![whole.into()], hides_more: false } };
-        let full_path = if let Subject::Path { full, .. } = subject { Some(full.as_str()) } else { None };
+        let path = if let Subject::Path(path) = subject { Some(path) } else { None };
+        let places = path.into_iter().flat_map(|path| path.spelled.iter().chain(&path.real)).map(String::as_str);
         // Only what restricts looks inside a command: `PATH=. git status` is not the `git status` that was allowed.
         let inner = line.commands.iter().filter(|_| is_script).flat_map(|command| commands_within(command));
-        let parts: Vec<&str> = inner.chain([whole]).chain(full_path).collect();
-        let touches = |rule: &&Rule| parts.iter().any(|part| rule.covers(tool, part));
+        let parts: Vec<&str> = inner.chain([whole]).chain(places).collect();
+        let touches = |rule: &&Rule| {
+            parts.iter().any(|part| rule.covers(tool, part))
+                || matches!(subject, Subject::Fields { values, .. } if rule.names(tool) && rule.touches_field(values))
+        };
         if let Some(rule) = self.deny.iter().find(touches) {
             return Some((Verdict::Deny, Some(rule)));
         }
@@ -119,7 +126,11 @@ impl Policy {
             return Some((Verdict::Ask, None));
         }
         let is_allowed = |part: &str| self.allow.iter().any(|rule| rule.covers(tool, part));
-        let allows = |part: &String| is_allowed(part) || full_path.is_some_and(is_allowed);
+        let allows = |part: &String| match subject {
+            Subject::Text(_) | Subject::Script(_) => is_allowed(part),
+            Subject::Path(path) => path.real.iter().any(|place| is_allowed(place)),
+            Subject::Fields { values, .. } => self.allow.iter().any(|it| it.names(tool) && it.covers_fields(values)),
+        };
         if self.allow.iter().any(|rule| rule.names(tool) && rule.argument.is_none()) {
             return Some((Verdict::Allow, None));
         }

@@ -3,6 +3,7 @@
 mod de;
 mod json;
 mod map;
+mod media;
 mod schemas;
 mod ser;
 mod share;
@@ -12,6 +13,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 pub use map::Map;
+pub use media::showable;
 
 /// How deeply the lists and objects of one value may nest.
 pub const MAX_DEPTH: usize = 100;

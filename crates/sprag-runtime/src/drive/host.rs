@@ -21,6 +21,9 @@ use crate::batch::Vacancies;
 const SHORTEST_KEY: usize = 8;
 /// No op whose result depends on a file reads more of it than this.
 const MAX_FILE: u64 = 128 << 20;
+/// The system's limits on a path.
+const MAX_PATH: usize = 4096;
+const MAX_LINKS: usize = 40;
 
 pub(super) struct RunHost {
     pub registry: Arc<Registry>,
@@ -43,6 +46,13 @@ impl Host for RunHost {
         (!parts.is_empty()).then(|| digest(parts))
     }
 
+    fn real_path(&self, path: &str) -> Option<String> {
+        let (real, workspace) = (follow(Path::new(path))?, follow(&self.workspace)?);
+        // Rules know the workspace by the name that the run has for it.
+        let real = real.strip_prefix(workspace).map_or_else(|_| real.clone(), |inner| self.workspace.join(inner));
+        Some(real.display().to_string())
+    }
+
     fn claim_write(&self) -> bool {
         self.budget.as_ref().is_none_or(|budget| budget.claim_write())
     }
@@ -56,6 +66,31 @@ impl Host for RunHost {
 fn server_of(signature: &Signature) -> Option<Map> {
     let (server, _) = signature.name.split_once('.').filter(|_| signature.reach == Reach::Server)?;
     Some([("server", server.into())].into_iter().collect())
+}
+
+/// Follows links part by part, and goes on past a part that is missing. `None` for a path that nothing can open.
+fn follow(path: &Path) -> Option<PathBuf> {
+    if path.as_os_str().len() > 2 * MAX_PATH {
+        return None;
+    }
+    let parts = |path: &Path| path.iter().rev().map(PathBuf::from).collect::<Vec<_>>();
+    let (mut rest, mut reached, mut links) = (parts(path), PathBuf::new(), 0);
+    while let Some(part) = rest.pop() {
+        if part == Path::new("..") {
+            reached.pop();
+        } else if part != Path::new(".") {
+            reached.push(part);
+        }
+        if let Ok(target) = reached.read_link() {
+            links += 1;
+            if links > MAX_LINKS {
+                return None;
+            }
+            rest.extend(parts(&target));
+            reached.pop();
+        }
+    }
+    Some(reached)
 }
 
 /// A digest of what a file holds.

@@ -8,7 +8,7 @@ use sprag_runtime::{BoxFuture, Context, Failure, Op};
 use tokio::sync::Mutex;
 
 use super::disk::{Place, check_path};
-use super::ledger::{Seen, holds_mask};
+use super::ledger::{Seen, marks};
 use crate::arguments::{check, invalid, string};
 
 /// Edits take turns, or two of one file would both start from its old content and one would be lost.
@@ -123,7 +123,7 @@ fn only_match(name: &str, content: &[u8], old: &str) -> Result<usize, Error> {
             "the file's lines end in \\r\\n, and those of `old` must too"
         } else if content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
             "the file is UTF-16, and `old` is matched as UTF-8"
-        } else if holds_mask(old.as_bytes()) {
+        } else if marks(old.as_bytes()) > 0 {
             "a mark such as `[redacted]` stands for text that is not shown; edit around it"
         } else {
             "`old` must match byte for byte, spaces and line ends included"

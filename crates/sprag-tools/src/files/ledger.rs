@@ -35,7 +35,7 @@ impl Seen {
     }
 }
 
-/// Whether the text holds a mark that a model is shown in place of a secret or a credential.
-pub fn holds_mask(text: &[u8]) -> bool {
-    ["[redacted]", "[secret "].iter().any(|mark| memmem::find(text, mark.as_bytes()).is_some())
+/// How many marks the text holds of those that a model is shown in place of a secret or a credential.
+pub fn marks(text: &[u8]) -> usize {
+    ["[redacted]", "[secret "].iter().map(|mark| memmem::find_iter(text, mark.as_bytes()).count()).sum()
 }

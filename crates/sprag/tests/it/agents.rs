@@ -1,10 +1,12 @@
 //! The agent loop, against a scripted model.
 
 mod calls;
+mod content;
 mod context;
 mod endings;
 mod policy;
 mod threads;
+mod writes;
 
 use serde_json::{Value, json};
 

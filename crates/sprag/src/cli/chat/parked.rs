@@ -12,9 +12,6 @@ use super::input::Typed;
 use super::{Chat, Leaving, dim, fit};
 use crate::cli::{Exit, call, print, report, text};
 
-/// What a model gets as the result of a call that was cut, and turned out to have happened.
-const HAPPENED: &str = "This call was interrupted. The user has checked that it took effect. Its output is lost.";
-
 pub enum Next {
     Resume(Limits),
     Over(Leaving),
@@ -167,9 +164,8 @@ impl Chat {
     async fn settle(&mut self, engine: &Engine, run: &str, entry: &Pending) -> Result<Choice<()>, Error> {
         print::aside("  Find out. Then type `happened` to go on after it, `absent` to run it again,");
         print::aside("  or `drop` to end the turn and leave its outcome unknown.");
-        let is_call = entry.id.split_item().is_some_and(|(owner, _)| owner.ends_with("]/call"));
         let read = |word: &str| match word {
-            "happened" => Ok(Decision::Completed { value: if is_call { HAPPENED.into() } else { Value::Null } }),
+            "happened" => Ok(Decision::Completed { value: Value::Null }),
             "absent" => Ok(Decision::Absent),
             _ => Err("type happened, absent or drop".into()),
         };

@@ -106,11 +106,11 @@ fn a_long_result_is_cut_with_a_note_and_the_rest_can_be_read() {
 
 #[test]
 fn a_picture_is_attached_and_other_bytes_are_named() {
-    let tools = "  shot: {set: [{$bytes: ZGF0YQ==, mime: image/png}, {$bytes: ZGF0YQ==, mime: application/zip}]}";
+    let tools = "  shot: {set: [{$bytes: iVBORw0KGgo=, mime: image/png}, {$bytes: ZGF0YQ==, mime: application/zip}]}";
     let model = MockModel::playing([call("shot"), Reply::text("done")]);
     model.project("").outputs(&flow("tools: [shot]", tools), &[]);
     assert_hold(&results(&model), &["4 bytes of application/zip, not shown"]);
-    assert!(model.requests()[1].body.to_string().contains("data:image/png;base64,ZGF0YQ=="));
+    assert!(model.requests()[1].body.to_string().contains("data:image/png;base64,iVBORw0KGgo="));
 }
 
 #[test]
@@ -267,6 +267,10 @@ fn the_check_names_each_mistake_in_an_agent() {
         ("tools: [github.get]", "unknown MCP server `github`"),
         ("tools: [pay], policy: {deny: [pey]}", "no op or tool is called `pey`"),
         ("policy: {deny: [shell]}", "no op or tool is called `shell`"),
+        ("tools: [clock], policy: {deny: ['clock(x*)']}", "takes no arguments"),
+        ("thread: true", "`thread` must be `false`, or a name"),
+        ("thread: ''", "`thread` must be `false`, or a name"),
+        ("thread: [a]", "`thread` must be `false`, or a name"),
         ("max_turns: 0", "from 1 to"),
         ("on_limit: anser", "did you mean `answer`"),
         ("on_uncertain: ignore", "tell_model"),

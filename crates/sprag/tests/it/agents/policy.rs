@@ -146,3 +146,38 @@ fn a_cancel_reaches_every_depth_and_a_cancelled_call_is_only_a_result() {
     assert_eq!(running.wait().report()["status"], "completed");
     assert_hold(&results(&model), &["cancelled", "paid 1"]);
 }
+
+#[test]
+fn a_users_tool_that_runs_a_line_is_judged_by_each_command() {
+    for (name, argument) in [("bash", "line"), ("sh", "command")] {
+        let calls = ["echo a", "echo a; touch made", "echo a && rm x"].map(|line| (name, json!({argument: line})));
+        let model = MockModel::playing([Reply::calls(&calls)]);
+        let project = model.project("");
+        let tools = format!("  {name}: {{args: {{{argument}: string}}, run: [sh, -c, '{{{{ args.{argument} }}}}']}}");
+        let agent = format!("tools: [{name}], policy: {{allow: ['{name}(echo *)'], deny: ['{name}(rm *)']}}");
+        assert_eq!(pending(&project.run(&flow(&agent, &tools), &[])), ["approval main/turn[0]/call[1]"]);
+        assert_eq!(project.steps_with("step_failed"), ["main/turn[0]/call[2]"]);
+    }
+}
+
+#[test]
+fn a_rule_for_a_path_holds_wherever_its_links_lead() {
+    let read = |path| ("read_file", json!({"path": path}));
+    let write = |path| ("write_file", json!({"path": path, "content": "x"}));
+    let model = MockModel::playing([
+        Reply::calls(&[read("src/link/../key"), read("alias"), write("src/new")]),
+        Reply::calls(&[write("src/link/../new"), write("src/link/new")]),
+    ]);
+    let project = model.project("");
+    for file in ["private/key", "private/inner/a", "src/a"] {
+        project.write(file, "private words");
+    }
+    for (target, link) in [("../private/inner", "src/link"), ("private/key", "alias")] {
+        std::os::unix::fs::symlink(target, project.path(link)).unwrap();
+    }
+    let agent =
+        "tools: [read_file, write_file], policy: {allow: ['write_file(src/*)'], deny: ['read_file(private/*)']}";
+    let report = project.run(&flow(agent, ""), &[]);
+    assert_eq!(pending(&report), ["approval main/turn[1]/call[0]", "approval main/turn[1]/call[1]"]);
+    assert_hold(&results(&model), &["denies", "denies", "Wrote"]);
+}

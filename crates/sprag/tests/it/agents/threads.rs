@@ -89,9 +89,11 @@ fn agents_of_one_run_take_turns_in_a_conversation() {
 fn a_thread_that_cannot_be_had_is_an_error() {
     let model = MockModel::playing([call("helper"), Reply::text("done")]);
     let tools = "  helper: {agent: {model: main, prompt: Help, thread: t}}";
-    model.project("").outputs(&flow("tools: [helper], thread: t", tools), &[]);
+    assert!(model.project("").check_fails(&flow("tools: [helper], thread: t", tools)).contains("could never start"));
+    model.project("").outputs(&flow("tools: [helper], thread: '{{ inputs.say }}'", tools), &["-i", "say=t"]);
     assert_hold(&results(&model), &["which called this agent"]);
-    for thread in ["''", "true", "[a]"] {
-        assert_eq!(model.project("").error(&flow(&format!("thread: {thread}"), ""), &[])["code"], "invalid_arguments");
+    for thread in ["\"\"", "true", "[1]"] {
+        let error = model.project("").error(&flow(&format!("thread: '{{{{ {thread} }}}}'"), ""), &[]);
+        assert_eq!(error["code"], "invalid_arguments");
     }
 }

@@ -178,3 +178,20 @@ fn no_store_is_in_reach_wherever_it_lies() {
         assert_eq!(named, "[no match]\n[skipped: sub/.sprag/]");
     }
 }
+
+#[test]
+fn no_tool_writes_a_mark_unless_the_model_means_that_very_text() {
+    let agent = Agent::new();
+    agent.project.write("env", "A=1\npassword=hunter2hunter2\n");
+    let [_, refused @ .., meant, kept] = agent.calls([
+        read("env"),
+        write("copy", "password=[redacted]"),
+        ("write_file", json!({"path": "env", "content": "password=[redacted]", "overwrite": true})),
+        edit("env", "A=1", "B=[redacted]"),
+        ("write_file", json!({"path": "doc", "content": "a [redacted]", "literal_marks": true})),
+        write("doc", "b [redacted]"),
+    ]);
+    refused.iter().for_each(|result| assert_says(result, "would replace a secret"));
+    assert!(meant.starts_with("Wrote") && kept.starts_with("Wrote") && !agent.project.exists("copy"));
+    assert_eq!(agent.project.lines("env"), ["A=1", "password=hunter2hunter2"]);
+}

@@ -98,3 +98,45 @@ fn the_question_of_a_tool_goes_to_a_person_and_its_failure_to_the_model() {
     assert!(results[0].starts_with("thanks") && results[1].contains("the till is closed"), "{results:?}");
     assert_eq!(host.lines("ledger"), ["tip 9"]);
 }
+
+fn files() -> Value {
+    json!({"command": [packages::official("filesystem"), "."]})
+}
+
+#[test]
+fn a_rule_matches_the_arguments_of_a_tool_in_any_order() {
+    let write = |path: &str, content: &str| ("s__write_file", json!({"content": content, "path": path}));
+    let model = MockModel::playing([
+        Reply::calls(&[write("secret.txt", "x"), write("./secret.txt", "x"), write("note1", "x")]),
+        Reply::calls(&[write("other", "note"), write("notes/../other", "x")]),
+    ]);
+    let project = model.project("");
+    let policy = "{allow: ['s.write_file(path=note*)'], deny: ['s.write_file(secret*)']}";
+    let report = project.run(&agent(&files(), policy), &[]);
+    assert_eq!(pending(&report), ["approval main/turn[1]/call[0]", "approval main/turn[1]/call[1]"]);
+    assert_eq!(project.steps_with("step_failed"), ["main/turn[0]/call[0]", "main/turn[0]/call[1]"]);
+    assert!(project.exists("note1") && !project.exists("secret.txt"));
+}
+
+#[test]
+fn a_rule_that_can_never_match_is_refused_before_the_model_is_asked() {
+    for (rule, words) in [
+        ("s.wirte_file", "no such tool"),
+        ("*wirte*", "no such tool"),
+        ("s.write_file(paht=a*)", "no argument `paht`"),
+        ("s.list_allowed_directories(a*)", "takes no arguments"),
+    ] {
+        let model = curious();
+        let error = model.project("").error(&agent(&files(), &format!("{{deny: ['{rule}']}}")), &[]);
+        assert_says(&error, "invalid_arguments", words);
+        assert!(model.requests().is_empty());
+    }
+    let of_workflow = agent(&files(), "{}") + "\npolicy: {ask: [s.wirte_file]}";
+    assert_eq!(curious().project("").error(&of_workflow, &[])["hint"], "did you mean `s.write_file`?");
+
+    let project = curious().project("");
+    assert!(project.check_fails(&agent(&files(), "{allow: ['s.write_file(a*)']}")).contains("name the argument"));
+    let plain = "steps: [{id: a, call: {tool: s.write_file}}]\npolicy: {allow: ['s.*'], deny: [s.wirte_file]}";
+    project.write("flow.yaml", &flow(&files(), plain));
+    assert!(project.sprag(&["check", "flow.yaml"]).stderr.contains("no step or agent uses"));
+}

@@ -2,10 +2,14 @@
 //!
 //! `scrub` replaces known secrets before anything is recorded. `redact` hides, in views, what merely looks like one.
 
+mod model;
+
 use std::sync::{Arc, LazyLock};
 
+pub use model::redact_for_model;
 use regex_lite::Regex;
 
+use crate::value::from_json;
 use crate::{Bytes, Error, Value};
 
 const HIDDEN: &str = "[redacted]";
@@ -74,6 +78,17 @@ const CUES: [&str; 27] = [
 
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| fixed(&PATTERNS.join("|")));
 
+/// A field of JSON that is text, or a part of one. As in `PATTERNS`, nothing that a shell acts on is hidden.
+static WORD_FIELD: LazyLock<Regex> = LazyLock::new(|| json_field(r#"[^\s"'\\$`;|&<>()\[]+"#, "\""));
+
+/// The same with any string, which may lack its end.
+static STRING_FIELD: LazyLock<Regex> = LazyLock::new(|| json_field(r#"(?:[^"\\]|\\.)+"#, ""));
+
+fn json_field(value: &str, end: &str) -> Regex {
+    let names = NAMES.map(|name| name.replace("key", "[_-]?key")).join("|");
+    fixed(&format!(r#"((?i:{names})"\s*:\s*(?:\[\s*)?"){value}({end})"#))
+}
+
 static KEY_BLOCK: LazyLock<Regex> =
     LazyLock::new(|| fixed(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"));
 
@@ -102,11 +117,24 @@ pub fn redact(value: &Value) -> Value {
                 };
             list.iter().zip(flags).map(redacted).collect()
         }
-        Value::Object(map) => Value::object(
-            map.iter()
-                .map(|(key, field)| (key.clone(), if names_credential(key) { hide(field) } else { redact(field) })),
-        ),
+        Value::Object(map) => Value::object(map.iter().map(|(key, field)| {
+            let shown = match field {
+                Value::String(text) if &**key == "arguments" => redact_arguments(text),
+                _ if names_credential(key) => hide(field),
+                _ => redact(field),
+            };
+            (key.clone(), shown)
+        })),
         other => other.clone(),
+    }
+}
+
+/// The arguments of a call as a model wrote them: JSON in a string, and possibly broken.
+fn redact_arguments(text: &str) -> Value {
+    match from_json(text).map(|args| (redact(&args), args)) {
+        Ok((shown, args)) if shown == args => text.into(),
+        Ok((shown, _)) => shown.to_string().into(),
+        Err(_) => redact(&STRING_FIELD.replace_all(text, format!("${{1}}{HIDDEN}")).into_owned().into()),
     }
 }
 
@@ -128,9 +156,13 @@ pub fn redact_error(error: &Error) -> Error {
     }
 }
 
-fn redact_text(text: &str) -> Option<String> {
+fn has_cue(text: &str) -> bool {
     let lower = text.to_ascii_lowercase();
-    if text.len() < 12 || !CUES.iter().chain(&["token", "key"]).any(|cue| lower.contains(cue)) {
+    text.len() >= 12 && CUES.iter().chain(&["token", "key", "cookie", "credentials"]).any(|cue| lower.contains(cue))
+}
+
+fn redact_text(text: &str) -> Option<String> {
+    if !has_cue(text) {
         return None;
     }
     let hide = |found: &regex_lite::Captures<'_>| {
@@ -138,11 +170,18 @@ fn redact_text(text: &str) -> Option<String> {
         format!("{}{HIDDEN}{}", kept.next().unwrap_or(""), kept.next().unwrap_or(""))
     };
     let hide_key = |block: &regex_lite::Captures<'_>| KEY_LINES.replace_all(&block[0], HIDDEN).into_owned();
-    Some(CREDENTIAL.replace_all(&KEY_BLOCK.replace_all(text, hide_key), hide).into_owned())
+    let text = KEY_BLOCK.replace_all(text, hide_key);
+    let text = CREDENTIAL.replace_all(&text, hide);
+    Some(if text.contains('"') { WORD_FIELD.replace_all(&text, hide).into_owned() } else { text.into_owned() })
+}
+
+/// A name in lower case, without what separates its words.
+fn squeezed(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
 fn names_credential(key: &str) -> bool {
-    let name: String = key.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
+    let name = squeezed(key);
     NAMES.iter().any(|ending| name.ends_with(ending))
 }
 
