@@ -4,7 +4,7 @@
 //! message without a reply.
 
 use sprag_core::value::digest;
-use sprag_models::message::{Attachment, Message, Part, Role, ToolResult};
+use sprag_models::message::{Attachment, Message, Part, Parts, Role, ToolResult};
 use sprag_models::turn::estimate;
 
 /// Stands between results that got no reply and the next message, since some providers refuse a user there.
@@ -45,7 +45,7 @@ impl Exchange {
         let result = |(call, Told { text, attachments, is_error })| {
             Part::ToolResult(ToolResult { call, text, attachments, is_error })
         };
-        let parts: Vec<Part> = (0..reply.calls().count()).zip(told).map(result).collect();
+        let parts: Parts = (0..reply.calls().count()).zip(told).map(result).collect();
         let results = (!parts.is_empty()).then_some(Message { role: Role::User, parts });
         let mut exchange = Self { said, reply, results, tokens: 0, digest: String::new() };
         exchange.measure();
@@ -90,7 +90,7 @@ impl Conversation {
     /// Puts a note in the place of the attachments of every result.
     pub fn withdraw_attachments(&mut self) {
         for exchange in self.exchanges.iter_mut().filter(|exchange| exchange.has_attached_results()) {
-            for part in exchange.results.iter_mut().flat_map(|results| &mut results.parts) {
+            for part in exchange.results.iter_mut().flat_map(|results| results.parts.iter_mut()) {
                 if let Part::ToolResult(result) = part
                     && !std::mem::take(&mut result.attachments).is_empty()
                 {

@@ -3,6 +3,9 @@
 //! These types are in journals and threads, through `sprag_core::value::{from_serde, to_serde}`, so they only ever gain
 //! variants and optional fields.
 
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use sprag_core::Value;
@@ -22,7 +25,38 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Role,
-    pub parts: Vec<Part>,
+    pub parts: Parts,
+}
+
+/// A list that its clones share until one is changed, since every turn of an agent takes the whole conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Parts(Arc<Vec<Part>>);
+
+impl From<Vec<Part>> for Parts {
+    fn from(parts: Vec<Part>) -> Self {
+        Self(Arc::new(parts))
+    }
+}
+
+impl FromIterator<Part> for Parts {
+    fn from_iter<I: IntoIterator<Item = Part>>(parts: I) -> Self {
+        Vec::from_iter(parts).into()
+    }
+}
+
+impl Deref for Parts {
+    type Target = Vec<Part>;
+
+    fn deref(&self) -> &Vec<Part> {
+        &self.0
+    }
+}
+
+impl DerefMut for Parts {
+    fn deref_mut(&mut self) -> &mut Vec<Part> {
+        Arc::make_mut(&mut self.0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,7 +133,7 @@ pub struct ToolResult {
 
 impl Message {
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { role, parts: vec![Part::Text(text.into())] }
+        Self { role, parts: vec![Part::Text(text.into())].into() }
     }
 
     /// The text parts, joined.

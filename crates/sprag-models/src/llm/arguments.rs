@@ -97,7 +97,7 @@ pub fn attach(messages: &mut Vec<Message>, attachments: impl IntoIterator<Item =
             let results = message.parts.iter().take_while(|part| matches!(part, Part::ToolResult(_))).count();
             message.parts.splice(results..results, parts);
         }
-        None => messages.extend((!parts.is_empty()).then_some(Message { role: Role::User, parts })),
+        None => messages.extend((!parts.is_empty()).then_some(Message { role: Role::User, parts: parts.into() })),
     }
 }
 

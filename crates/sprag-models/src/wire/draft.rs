@@ -167,7 +167,7 @@ impl Draft {
     pub fn conclude(&mut self) -> Result<Reply, WireError> {
         let early = || WireError::transient("the reply ended early, without a stop reason");
         let ending = self.ending.take().ok_or_else(early)?;
-        let mut message = Message { role: Role::Assistant, parts: take(&mut self.parts) };
+        let mut message = Message { role: Role::Assistant, parts: take(&mut self.parts).into() };
         let has_reasoning = message.parts.iter().any(|part| matches!(part, Part::Reasoning(_)));
         let broken = |why: &str| Err(WireError::transient(why));
         let finish = match ending? {

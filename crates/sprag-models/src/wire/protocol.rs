@@ -36,9 +36,9 @@ pub trait Protocol: Send + Sync {
     /// `history` stands for the request's messages. In a check, the target's model may be empty.
     fn body(&self, target: &Target, request: &Request, history: &History) -> Result<Json, Unsupported>;
 
-    /// The field `messages` as JSON, if `body` leaves it out. A long conversation is written faster than it is built.
-    fn messages(&self, _: &Target, _: &Request, _: &History) -> Result<Option<String>, Unsupported> {
-        Ok(None)
+    /// `body` as text, with the messages if it leaves them out. A long conversation is written faster than it is built.
+    fn write(&self, body: &Json, _: &Target, _: &Request, _: &History) -> Result<String, Unsupported> {
+        Ok(body.to_string())
     }
 
     fn batches(&self) -> Option<Box<dyn Batches>> {
@@ -61,11 +61,7 @@ impl<P: Protocol> Wire<P> {
         check_tools(request).map_err(|message| Unsupported::new("tools", message))?;
         let mut body = self.0.body(target, request, history)?;
         merge_options(&mut body, &request.options, P::RESERVED)?;
-        let body = body.to_string();
-        Ok(match self.0.messages(target, request, history)? {
-            Some(messages) => [&body[..body.len() - 1], ",\"messages\":", &messages, "}"].concat(),
-            None => body,
-        })
+        self.0.write(&body, target, request, history)
     }
 }
 

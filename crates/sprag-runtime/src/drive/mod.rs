@@ -112,6 +112,9 @@ impl Driver {
                 tokio::task::coop::consume_budget().await;
             }
             let goes_on = is_busy || is_stirred || self.has_news();
+            if !goes_on {
+                self.log.publish();
+            }
             self.arm_timer();
             poll_fn(|cx| if self.poll_sources(cx) || goes_on { Poll::Ready(()) } else { Poll::Pending }).await;
         }

@@ -25,6 +25,8 @@ const WORTH: usize = 256 << 10;
 const SPILL: usize = 16 << 20;
 /// With so many bytes waiting behind a commit, the run waits too.
 const FULL: usize = 4 << 20;
+/// Fewer events reach watchers when the run pauses for breath, so that feeding them delays no item on its way.
+const WORTH_PUBLISHING: usize = 64;
 
 pub(crate) struct Log {
     /// With every event so far, on disk or not.
@@ -43,7 +45,7 @@ pub(crate) struct Log {
     /// Why no more is committed, and the append that failed if it may be tried again.
     broken: Option<(Error, Option<Box<Append>>)>,
     feed: Option<Arc<Feed>>,
-    /// Events that watchers get once the first of them is on disk.
+    /// Events that watchers have not been given. Some must be on disk first.
     withheld: VecDeque<Event>,
     /// That of a rerun.
     pub turn: Option<Turn>,
@@ -101,7 +103,9 @@ impl Log {
         }
         if self.feed.is_some() && !events.is_empty() {
             self.withheld.extend(events);
-            self.publish();
+            if self.withheld.len() >= WORTH_PUBLISHING {
+                self.publish();
+            }
         }
     }
 
@@ -130,7 +134,8 @@ impl Log {
         }
     }
 
-    fn publish(&mut self) {
+    /// Gives watchers the events that they may see.
+    pub fn publish(&mut self) {
         let is_early = |event: &Event| event.seq > self.on_disk && is_binding(event);
         let count = self.withheld.iter().position(is_early).unwrap_or(self.withheld.len());
         if let Some(feed) = self.feed.as_ref().filter(|_| count > 0) {

@@ -46,7 +46,15 @@ struct Function<'a> {
     arguments: Cow<'a, str>,
 }
 
-pub fn encode(api: &str, target: &Target, history: &History, cache: bool) -> Result<String, Unsupported> {
+#[derive(Serialize)]
+struct Whole<'a> {
+    #[serde(flatten)]
+    body: &'a Json,
+    messages: &'a [Message<'a>],
+}
+
+/// `body` with the messages.
+pub fn write(api: &str, body: &Json, target: &Target, history: &History, cache: bool) -> Result<String, Unsupported> {
     // Claude caches only what is marked, and OpenRouter passes marks on. Other servers may reject them.
     let mut marked = Vec::new();
     if cache && target.is_at("openrouter.ai") && target.model.contains("anthropic/") {
@@ -70,7 +78,12 @@ pub fn encode(api: &str, target: &Target, history: &History, cache: bool) -> Res
             *message = Message::Other(with_mark(json!(message)));
         }
     }
-    serde_json::to_string(&messages).map_err(|why| Unsupported::new("messages", why.to_string()))
+    // Growing it step by step would copy it several times.
+    let results = messages.iter().map(|it| if let Message::Tool { content, .. } = it { content.len() } else { 0 });
+    let mut text = Vec::with_capacity(results.map(|length| length + length / 8 + 256).sum());
+    let unwritable = |why: &dyn std::error::Error| Unsupported::new("messages", why.to_string());
+    serde_json::to_writer(&mut text, &Whole { body, messages: &messages }).map_err(|why| unwritable(&why))?;
+    String::from_utf8(text).map_err(|why| unwritable(&why))
 }
 
 fn with_mark(mut message: Json) -> Json {

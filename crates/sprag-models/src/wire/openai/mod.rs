@@ -106,8 +106,8 @@ impl Protocol for Chat {
         if self.is_azure { None } else { Some(Box::new(OpenAiBatches("/v1/chat/completions"))) }
     }
 
-    fn messages(&self, target: &Target, request: &Request, history: &History) -> Result<Option<String>, Unsupported> {
-        messages::encode(self.api(), target, history, request.cache).map(Some)
+    fn write(&self, body: &Json, target: &Target, request: &Request, history: &History) -> Result<String, Unsupported> {
+        messages::write(self.api(), body, target, history, request.cache)
     }
 
     fn body(&self, target: &Target, request: &Request, _: &History) -> Result<Json, Unsupported> {

@@ -126,7 +126,7 @@ fn message(role: &str, content: Json) -> Json {
 }
 
 fn result(answer: &Answer) -> Json {
-    let text = [Content::Text(answer.marked_text().into())];
+    let text = [Content::Text(answer.marked_text())];
     let output = contents(&[text.as_slice(), &answer.attachments].concat());
     Json::from_iter([("type", "function_call_output".into()), ("call_id", json!(answer.call.id)), ("output", output)])
 }

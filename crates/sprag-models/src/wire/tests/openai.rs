@@ -190,7 +190,7 @@ fn reasoning_is_progress_and_is_kept_apart_from_the_answer() {
         }),
         Part::Text("a".into()),
     ];
-    assert_eq!(decoded.outcome.unwrap().message.parts, parts);
+    assert_eq!(*decoded.outcome.unwrap().message.parts, parts);
 }
 
 #[test]

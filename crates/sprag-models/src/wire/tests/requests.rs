@@ -37,7 +37,7 @@ fn second_turn(from: &str) -> Request {
         ToolResult { is_error: true, ..result(1, "No such city") },
         ToolResult { attachments: vec![attached("image/png")], ..result(0, "Rain") },
     ];
-    let results = Message { role: Role::User, parts: results.map(Part::ToolResult).into() };
+    let results = Message { role: Role::User, parts: results.into_iter().map(Part::ToolResult).collect() };
     let parameters = json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
     Request {
         messages: vec![Message::new(Role::System, "Be brief"), Message::new(Role::User, "Hi"), reply.message, results],
@@ -119,7 +119,7 @@ fn calls_get_ids_that_are_valid_and_unique_and_arguments_that_are_an_object() {
     };
     let calls = vec![call(Some("x"), ""), call(Some("x"), "{\"cut"), call(None, "{}"), call(Some("a b"), "[]")];
     let mut request = hello();
-    request.messages.push(Message { role: Role::Assistant, parts: calls });
+    request.messages.push(Message { role: Role::Assistant, parts: calls.into() });
     assert!(adapter("anthropic").check("", &request).unwrap_err().message.contains("has no result"));
     let parts = (0..4).rev().map(|call| Part::ToolResult(result(call, "r"))).collect();
     request.messages.push(Message { role: Role::User, parts });
