@@ -1,40 +1,62 @@
 //! The benchmarks of a live call: Rust ops in this process, with `durability: none`.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 use sprag::{Context, Effect, Engine, Workflow};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 use crate::{Figure, Result, quantile, workflow};
 
 /// The gap between items, so that each finds the run idle, as an audio frame does.
 const GAP: Duration = Duration::from_millis(1);
 
-fn figures(mut samples: Vec<Duration>, target: f64) -> Vec<Figure> {
+fn figures(what: &str, mut samples: Vec<Duration>, target: f64) -> Vec<Figure> {
     vec![
-        Figure::new("median", quantile(&mut samples, 0.5), "µs", None),
-        Figure::new(format!("99th percentile of {}", samples.len()), quantile(&mut samples, 0.99), "µs", target),
+        Figure::new(format!("{what}, median"), quantile(&mut samples, 0.5), "µs", None),
+        Figure::new(format!("{what}, 99th percentile"), quantile(&mut samples, 0.99), "µs", target),
     ]
 }
 
 /// From just before one op emits an item until the third op after it has that item.
+pub fn crossing() -> Result<Vec<Figure>> {
+    let mut all = figures("one after the other", ages(None)?, 100.0);
+    all.extend(figures("each after an idle gap", ages(Some(GAP))?, 100.0));
+    Ok(all)
+}
+
+/// An item is sent when the one before it has arrived, and `gap` has passed.
 #[tokio::main]
-pub async fn crossing() -> Result<Vec<Figure>> {
+async fn ages(gap: Option<Duration>) -> Result<Vec<Duration>> {
     const COUNT: usize = 5000;
     let (began, folder) = (Instant::now(), tempfile::tempdir()?);
     let clock = move || began.elapsed().as_nanos() as u64;
-    let engine = Engine::builder()
-        .op("stamps", Effect::Read, move |context: Context, count: usize| async move {
+    let arrival = Arc::new(Notify::new());
+    let arrived = arrival.clone();
+    let stamps = move |context: Context, count: usize| {
+        let arrived = arrived.clone();
+        async move {
             for _ in 0..count {
-                tokio::time::sleep(GAP).await;
+                if let Some(gap) = gap {
+                    tokio::time::sleep(gap).await;
+                }
                 context.emit(clock()).await?;
+                arrived.notified().await;
             }
             Ok(())
-        })
+        }
+    };
+    let age = move |_: Context, stamp: u64| {
+        let age = clock() - stamp;
+        arrival.notify_one();
+        async move { Ok(age) }
+    };
+    let engine = Engine::builder()
+        .op("stamps", Effect::Read, stamps)
         .yields::<u64>()
         .op("same", Effect::Read, |_: Context, stamp: u64| async move { Ok(stamp) })
-        .op("age", Effect::Read, move |_: Context, stamp: u64| async move { Ok(clock() - stamp) })
+        .op("age", Effect::Read, age)
         .open(folder.path())
         .await?;
     let run = engine.start(&Workflow::load(workflow("crossing"))?, json!({"count": COUNT})).await?;
@@ -42,7 +64,7 @@ pub async fn crossing() -> Result<Vec<Figure>> {
     if ages.len() != COUNT {
         return Err(format!("{} of {COUNT} items arrived", ages.len()).into());
     }
-    Ok(figures(ages.into_iter().map(Duration::from_nanos).collect(), 100.0))
+    Ok(ages.into_iter().map(Duration::from_nanos).collect())
 }
 
 /// From just before a message is sent until the op of the turn before it has seen its cancel.
@@ -77,5 +99,5 @@ pub async fn barge_in() -> Result<Vec<Figure>> {
     if run.outputs::<serde_json::Value>().await?["result"] != COUNT {
         return Err("not every turn was cancelled".into());
     }
-    Ok(figures(samples, 2000.0))
+    Ok(figures("after an idle gap", samples, 2000.0))
 }

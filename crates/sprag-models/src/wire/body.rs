@@ -21,6 +21,28 @@ pub fn filled(value: impl Into<Json>) -> Option<Json> {
     (!is_empty).then_some(json)
 }
 
+/// Writes a JSON string. It is several times as fast as `serde_json`, which looks at one byte at a time.
+pub fn write_string(text: &str, into: &mut Vec<u8>) {
+    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    let write = |byte: u8, into: &mut Vec<u8>| match byte {
+        b'\n' => into.extend(b"\\n"),
+        b'\t' => into.extend(b"\\t"),
+        b'"' | b'\\' => into.extend([b'\\', byte]),
+        ..b' ' => into.extend(format!("\\u{byte:04x}").bytes()),
+        _ => into.push(byte),
+    };
+    let (chunks, rest) = text.as_bytes().as_chunks::<16>();
+    into.push(b'"');
+    for chunk in chunks {
+        match chunk.iter().fold(false, |any, byte| any | is_special(*byte)) {
+            true => chunk.iter().for_each(|byte| write(*byte, into)),
+            false => into.extend_from_slice(chunk),
+        }
+    }
+    rest.iter().for_each(|byte| write(*byte, into));
+    into.push(b'"');
+}
+
 /// `reserved` holds the dotted paths that no option may set, even where the body leaves them out.
 pub fn merge_options(body: &mut Json, options: &Map<String, Json>, reserved: &[&str]) -> Result<(), Unsupported> {
     merge(body, options, "", reserved).map_err(|path| {
@@ -46,4 +68,18 @@ fn merge(into: &mut Json, options: &Map<String, Json>, parent: &str, reserved: &
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_string_is_read_back_as_it_was() {
+        for special in (0..=0xff).map(char::from).chain(['🦀']) {
+            for before in [0, 15, 16, 40] {
+                let (text, mut written) = (format!("{}{special}{}", "a".repeat(before), "b".repeat(7)), Vec::new());
+                super::write_string(&text, &mut written);
+                assert_eq!(serde_json::from_slice::<String>(&written).unwrap(), text);
+            }
+        }
+    }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 
 use crate::message::{Attachment, Media, Reasoning, Source};
+use crate::wire::body::write_string;
 use crate::wire::history::{Answer, Content, History, Said, Turn};
 use crate::wire::{Target, Unsupported, anthropic, media};
 
@@ -18,6 +19,8 @@ const AUDIO: &[(&str, &str)] =
 enum Message<'a> {
     Tool {
         tool_call_id: &'a str,
+        /// It is most of a request, and is written apart.
+        #[serde(skip)]
         content: Cow<'a, str>,
     },
     Assistant {
@@ -46,13 +49,6 @@ struct Function<'a> {
     arguments: Cow<'a, str>,
 }
 
-#[derive(Serialize)]
-struct Whole<'a> {
-    #[serde(flatten)]
-    body: &'a Json,
-    messages: &'a [Message<'a>],
-}
-
 /// `body` with the messages.
 pub fn write(api: &str, body: &Json, target: &Target, history: &History, cache: bool) -> Result<String, Unsupported> {
     // Claude caches only what is marked, and OpenRouter passes marks on. Other servers may reject them.
@@ -75,15 +71,36 @@ pub fn write(api: &str, body: &Json, target: &Target, history: &History, cache: 
             Turn::Assistant(said) => messages.push(assistant(said, is_deepseek)),
         }
         if let Some(message) = messages.last_mut().filter(|_| marked.contains(&place)) {
-            *message = Message::Other(with_mark(json!(message)));
+            let mut whole = json!(message);
+            if let Message::Tool { content, .. } = message {
+                whole["content"] = json!(content);
+            }
+            *message = Message::Other(with_mark(whole));
         }
     }
-    // Growing it step by step would copy it several times.
-    let results = messages.iter().map(|it| if let Message::Tool { content, .. } = it { content.len() } else { 0 });
-    let mut text = Vec::with_capacity(results.map(|length| length + length / 8 + 256).sum());
-    let unwritable = |why: &dyn std::error::Error| Unsupported::new("messages", why.to_string());
-    serde_json::to_writer(&mut text, &Whole { body, messages: &messages }).map_err(|why| unwritable(&why))?;
-    String::from_utf8(text).map_err(|why| unwritable(&why))
+    joined(body, &messages).map_err(|why| Unsupported::new("messages", why.to_string()))
+}
+
+fn joined(body: &Json, messages: &[Message]) -> Result<String, Box<dyn std::error::Error>> {
+    // A size that stays the same for many turns lets the allocator give the same memory again.
+    let results =
+        messages.iter().map(|it| if let Message::Tool { content, .. } = it { content.len() + 256 } else { 0 });
+    let mut text = Vec::with_capacity(results.sum::<usize>().next_power_of_two());
+    serde_json::to_writer(&mut text, body)?;
+    text.pop();
+    text.extend(br#","messages":["#);
+    for (place, message) in messages.iter().enumerate() {
+        text.extend((place > 0).then_some(b','));
+        serde_json::to_writer(&mut text, message)?;
+        if let Message::Tool { content, .. } = message {
+            text.pop();
+            text.extend(br#","content":"#);
+            write_string(content, &mut text);
+            text.push(b'}');
+        }
+    }
+    text.extend(b"]}");
+    Ok(String::from_utf8(text)?)
 }
 
 fn with_mark(mut message: Json) -> Json {
