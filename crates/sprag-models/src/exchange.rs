@@ -61,7 +61,7 @@ impl<'a> Exchange<'a> {
 
     async fn send(&mut self, request: &Request, estimate: u64) -> Result<Response, WireError> {
         let Model { adapter, target, auth, deadlines, .. } = self.model;
-        let client = http::client(deadlines.connect)?;
+        let client = http::client(&target.base_url, deadlines.connect)?;
         self.token = auth.token(*deadlines).await?;
         let encoded = adapter.encode(target, request).map_err(|why| unsendable(&why.message))?;
         let headers = self.model.headers_of(&encoded, self.token.as_ref())?;

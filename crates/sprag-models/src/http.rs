@@ -5,7 +5,7 @@ use std::error::Error as _;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, Response, Url, redirect};
 use tokio::time::{Instant, timeout_at};
 
 use crate::wire::{Class, WireError};
@@ -14,12 +14,14 @@ use crate::wire::{Class, WireError};
 const LINGER: Duration = Duration::from_secs(5);
 const MAX_SHORT_BODY: usize = 64 << 10;
 
-/// By the time that they allow for connecting.
-static CLIENTS: Mutex<BTreeMap<Duration, Client>> = Mutex::new(BTreeMap::new());
+/// By the time that they allow for connecting, and whether they speak TLS, which takes loading the certificates.
+static CLIENTS: Mutex<BTreeMap<(Duration, bool), Client>> = Mutex::new(BTreeMap::new());
 
-pub fn client(connect_timeout: Duration) -> Result<Client, WireError> {
+pub fn client(url: &Url, connect_timeout: Duration) -> Result<Client, WireError> {
+    let is_secure = |name: &&str| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:"));
+    let tls = url.scheme() != "http" || ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].iter().any(is_secure);
     let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(client) = clients.get(&connect_timeout) {
+    if let Some(client) = clients.get(&(connect_timeout, tls)) {
         return Ok(client.clone());
     }
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
@@ -34,9 +36,10 @@ pub fn client(connect_timeout: Duration) -> Result<Client, WireError> {
             .connect_timeout(connect_timeout)
     };
     // A host without root certificates can still reach plain HTTP. HTTPS then fails, for an unknown issuer.
-    let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+    let plain = || builder().tls_certs_only([]).build();
+    let client = if tls { builder().build().or_else(|_| plain()) } else { plain() };
     let client = client.map_err(|error| unsendable(&causes(&error)))?;
-    Ok(clients.entry(connect_timeout).or_insert(client).clone())
+    Ok(clients.entry((connect_timeout, tls)).or_insert(client).clone())
 }
 
 pub fn unsendable(why: &str) -> WireError {

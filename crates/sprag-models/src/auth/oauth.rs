@@ -108,7 +108,9 @@ impl OAuth {
         let sent_at = SystemTime::now();
         let pair = format!("{}:{}", escape(&self.client_id), escape(&self.client_secret));
         let basic = base64::engine::general_purpose::STANDARD.encode(pair);
-        let mut request = http::client(connect_timeout)?.post(self.token_url.clone()).body(self.form(self.client_auth));
+        let mut request = http::client(&self.token_url, connect_timeout)?
+            .post(self.token_url.clone())
+            .body(self.form(self.client_auth));
         request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").header(ACCEPT, "application/json");
         if matches!(self.client_auth, ClientAuth::Basic) {
             request = request.header(AUTHORIZATION, format!("Basic {basic}"));

@@ -72,7 +72,7 @@ impl<'a> Client<'a> {
         loop {
             let token = model.auth.token(model.deadlines).await.map_err(sure)?;
             let headers = model.headers_of(request, token.as_ref()).map_err(sure)?;
-            let client = http::client(model.deadlines.connect).map_err(sure)?;
+            let client = http::client(&request.url, model.deadlines.connect).map_err(sure)?;
             let sending =
                 client.request(method.clone(), request.url.clone()).headers(headers).body(request.body.clone());
             let response = sending.send().await;

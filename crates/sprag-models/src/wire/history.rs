@@ -4,7 +4,7 @@
 //! What a turn becomes depends only on what came before it, so a growing conversation keeps its cached prefix.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value as Json};
@@ -33,7 +33,7 @@ pub struct History<'a> {
     pub turns: Vec<Turn<'a>>,
     /// The calls of the last assistant's turn, each until it is answered.
     open: Vec<Option<Call<'a>>>,
-    ids: BTreeSet<Cow<'a, str>>,
+    ids: HashSet<Cow<'a, str>>,
 }
 
 pub enum Turn<'a> {
@@ -70,7 +70,8 @@ pub struct Answer<'a> {
 impl<'a> History<'a> {
     /// Only reasoning from `origin` is kept.
     pub fn of(messages: &'a [Message], origin: &str, shape: Shape) -> Result<Self, Unsupported> {
-        let mut history = Self::default();
+        let (turns, ids) = (Vec::with_capacity(messages.len()), HashSet::with_capacity(messages.len()));
+        let mut history = Self { turns, ids, ..Self::default() };
         for message in messages {
             match message.role {
                 Role::System => history.system(message, shape)?,
@@ -120,7 +121,7 @@ impl<'a> History<'a> {
         let continues = shape == Shape::Alternating || self.open.iter().any(Option::is_some);
         let (mut answers, mut said) = match self.turns.pop_if(|turn| continues && matches!(turn, Turn::User(..))) {
             Some(Turn::User(answers, said)) => (answers, said),
-            _ => (Vec::new(), Vec::new()),
+            _ => (Vec::with_capacity(self.open.len()), Vec::new()),
         };
         for run in runs(message) {
             match &run[0] {
@@ -145,7 +146,7 @@ impl<'a> History<'a> {
     fn assistant(&mut self, message: &'a Message, origin: &str, shape: Shape) -> Result<(), Unsupported> {
         self.check_answered()?;
         self.open.clear();
-        let mut said = Vec::new();
+        let mut said = Vec::with_capacity(message.parts.len());
         for run in runs(message) {
             match &run[0] {
                 Part::Text(_) => said.extend(text(run, shape).map(Said::Text)),
@@ -197,7 +198,10 @@ impl<'a> History<'a> {
 
 impl Call<'_> {
     /// A model can make up a name that its provider then rejects in a history.
-    pub fn name(&self) -> String {
+    pub fn name(&self) -> Cow<'_, str> {
+        if is_plain(&self.call.name, 64) {
+            return self.call.name.as_str().into();
+        }
         let plain = self.call.name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
         plain.take(64).collect()
     }

@@ -45,7 +45,7 @@ struct ToolCall<'a> {
 
 #[derive(Serialize)]
 struct Function<'a> {
-    name: String,
+    name: Cow<'a, str>,
     arguments: Cow<'a, str>,
 }
 
@@ -63,8 +63,8 @@ pub fn write(api: &str, body: &Json, target: &Target, history: &History, cache: 
             Turn::System(text) => messages.push(Message::Other(json!({"role": "system", "content": text}))),
             Turn::User(answers, said) => {
                 messages.extend(answers.iter().map(result));
-                let said: Vec<_> = answers.iter().flat_map(Answer::spilled).chain(said.iter().cloned()).collect();
-                if answers.is_empty() || !said.is_empty() {
+                if answers.is_empty() || !said.is_empty() || answers.iter().any(|it| !it.attachments.is_empty()) {
+                    let said: Vec<_> = answers.iter().flat_map(Answer::spilled).chain(said.iter().cloned()).collect();
                     messages.push(Message::Other(user(api, &said)?));
                 }
             }
@@ -149,7 +149,7 @@ fn attachment(api: &str, attachment: &Attachment) -> Result<Json, Unsupported> {
 }
 
 fn assistant<'a>(parts: &'a [Said], is_deepseek: bool) -> Message<'a> {
-    let (mut text, mut tool_calls, mut thought) = (String::new(), Vec::new(), None);
+    let (mut text, mut tool_calls, mut thought) = (String::new(), Vec::with_capacity(parts.len()), None);
     for said in parts {
         match said {
             Said::Text(more) => text += more,
