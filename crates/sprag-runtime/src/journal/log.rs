@@ -243,6 +243,7 @@ impl Log {
     }
 
     pub async fn end_commit(&mut self) {
+        self.publish();
         if self.under_way.is_some() {
             poll_fn(|cx| self.poll_commit(cx)).await;
         }
