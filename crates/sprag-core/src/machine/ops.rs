@@ -14,6 +14,11 @@ pub fn idempotency_key(seed: &str, step: &Address, args: &Value) -> String {
     digest([seed, step.as_str(), &args.to_string()])
 }
 
+/// The error of a step whose op went on to its end although its stream was broken.
+fn after_write(error: Error) -> Error {
+    Error { message: format!("{}; its write was made all the same", error.message), ..error }
+}
+
 impl Machine {
     fn running(&mut self, now: Time, step: &Address) -> Option<Id> {
         self.live.now = now;
@@ -70,7 +75,9 @@ impl Machine {
     pub fn op_ended(&mut self, now: Time, step: &Address, outcome: Outcome, host: &dyn Host) {
         let Some(id) = self.running(now, step) else { return };
 
+        let is_once = self.nodes[id].step.effect_of_op() == Effect::Once;
         let outcome = match (outcome, self.nodes[id].work().op.broken.take()) {
+            (Outcome::Done(_), Some(error)) if is_once => Outcome::Failed(after_write(*error)),
             (Outcome::Done(_), Some(error)) => Outcome::Failed(*error),
             (outcome, _) => outcome,
         };
@@ -78,7 +85,6 @@ impl Machine {
             self.nodes[id].below().into_iter().for_each(|request| self.wake(request));
         }
         let node = &self.nodes[id];
-        let is_once = node.step.effect_of_op() == Effect::Once;
         let stopped_by = node.stop.as_ref().map(|stop| stop.error.as_deref().cloned());
         match (outcome, stopped_by) {
             (Outcome::NotStarted, _) => self.record(id, Body::OpInterrupted { started: false }),
@@ -148,12 +154,13 @@ impl Machine {
         if let Some(error) = self.exhausted_writes(id) {
             return self.fail_for_good(id, error);
         }
+        let is_once = self.nodes[id].step.effect_of_op() == Effect::Once;
         if let Err(why) = check_limits(&value) {
-            let is_once = self.nodes[id].step.effect_of_op() == Effect::Once;
             let code = if is_once { Code::ResponseUnusable } else { Code::InvalidValue };
             return self.fail_for_good(id, Error::new(code, format!("the op's result cannot be kept: {why}")));
         }
         match is_short.then(|| self.restart_stream(id)) {
+            Some(Err(error)) if is_once => self.fail_for_good(id, after_write(error)),
             Some(Err(error)) => self.fail_for_good(id, error),
             _ => self.return_value(id, value, host),
         }

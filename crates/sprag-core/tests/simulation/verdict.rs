@@ -64,10 +64,12 @@ pub fn check_writes_are_known(driver: &Driver) {
             Body::StepStarted { effect, .. } => *effect != Effect::Once,
             Body::StepCompleted { .. } | Body::StepReturned { .. } => true,
             Body::WaitDecided { decision, .. } => matches!(decision, Decision::Completed { .. }),
+            Body::StepFailed { error }
+            | Body::HandlerStarted { error, .. }
+            | Body::StepCancelled { error: Some(error) } => error.message.contains("its write was made"),
             _ => false,
         });
-        let has_strayed = driver.is_disturbed && driver.setup.model.step(step.as_str()).is_some_and(|it| it.streams());
-        assert!(is_known || has_strayed, "the write `{step}` happened, and the journal does not say so");
+        assert!(is_known, "the write `{step}` happened, and the journal does not say so");
     }
 }
 
