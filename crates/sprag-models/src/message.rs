@@ -138,11 +138,7 @@ impl Message {
 
     /// The text parts, joined.
     pub fn text(&self) -> String {
-        let texts = self.parts.iter().filter_map(|part| match part {
-            Part::Text(text) => Some(text.as_str()),
-            _ => None,
-        });
-        texts.collect()
+        text_of(&self.parts)
     }
 
     /// The tool calls, in the order that numbers them.
@@ -200,6 +196,14 @@ impl ToolCall {
             None => Err(format!("the arguments must be an object, and are {}", kind_of(&value))),
         }
     }
+}
+
+pub(crate) fn text_of(parts: &[Part]) -> String {
+    let texts = parts.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(text.as_str()),
+        _ => None,
+    });
+    texts.collect()
 }
 
 fn essence(mime: &str) -> String {

@@ -51,13 +51,6 @@ impl Draft {
         }
     }
 
-    pub fn text(&self) -> String {
-        self.parts
-            .iter()
-            .filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None })
-            .collect()
-    }
-
     pub fn is_refused(&self) -> bool {
         !self.refusal.is_empty()
     }

@@ -5,7 +5,7 @@ use std::mem::take;
 use serde_json::{Value as Json, json};
 
 use super::calls::Calls;
-use crate::message::Part;
+use crate::message::{Part, text_of};
 use crate::wire::body::{filled, object};
 use crate::wire::decoding::{Reader, list, text, unknown};
 use crate::wire::draft::{self, Draft};
@@ -84,7 +84,7 @@ impl Completion {
         if draft.generated == 0 {
             return self.delta(message, true, draft);
         }
-        let (said, whole) = (draft.text(), text(message, "content")?);
+        let (said, whole) = (text_of(&draft.parts), text(message, "content")?);
         let rest = whole.strip_prefix(&said).or(said.starts_with(whole).then_some("")).ok_or_else(draft::diverged)?;
         let has_calls = draft.parts.iter().any(|part| matches!(part, Part::ToolCall(_)));
         let calls = if has_calls { &Json::Null } else { &message["tool_calls"] };
