@@ -89,6 +89,7 @@ fn xml_is_never_mended_or_flattened() {
         &[
             ("Norway", "no XML"),
             ("<think><land>no</land>", "no XML"),
+            ("<think> tags: <land>no</land>", "no XML"),
             ("<land><code>no</code></land>", "must be a string"),
             ("<land>is <b>no</b></land>", "mixes text and tags"),
             ("<land code=\"no\"/>", "attributes"),

@@ -47,10 +47,10 @@ impl<'a> Search<'a> {
     fn step(&mut self, text: &'a str) -> Result<&'a str, String> {
         let mut after = text;
         match markup::next(&mut after) {
-            Some(Token::Open { .. }) if is_mention(after) => self.end_run(),
             // A declared field may well be called `reasoning`.
             Some(Token::Open { name, .. }) => match reasoning_length(text).filter(|_| !self.guide.declares(name)) {
                 Some(length) => after = &text[length..],
+                None if is_mention(after) => self.end_run(),
                 None => return self.open(name, text, after),
             },
             Some(Token::Close(name)) if self.guide.declares(name) => {
