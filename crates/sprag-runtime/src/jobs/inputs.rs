@@ -12,7 +12,8 @@ const MAX_ENTRIES: usize = 100_000;
 
 /// These folders, and a store of any name, change while a job is out, whatever its worker does.
 fn is_skipped(folder: &Path) -> bool {
-    [".git", ".sprag", FOLDER].iter().any(|name| folder.ends_with(name)) || folder.join("journal.db").is_file()
+    let is_store = || ["journal.db", "journal.lock"].iter().all(|name| folder.join(name).is_file());
+    [".git", ".sprag", FOLDER].iter().any(|name| folder.ends_with(name)) || is_store()
 }
 
 /// A digest of a file's contents, or of the names and contents below a folder. Links inside one are not followed.

@@ -107,10 +107,7 @@ impl Op for Part {
         let (part, secrets) = (*self, context.secrets().to_vec());
         let work = move || match part {
             Self::Prepare => with(&args, prepare),
-            Self::Collect => with(&args, |given: Collect| {
-                let collected = collect(&given, &secrets)?;
-                given.inputs.iter().try_for_each(|(input, _)| restore(input)).map(|()| collected)
-            }),
+            Self::Collect => with(&args, |given| collect(given, &secrets)),
             Self::Accept => with(&args, accept),
             Self::Record => with(&args, record),
         };
@@ -165,7 +162,7 @@ fn head(path: impl AsRef<Path>, most: u64) -> io::Result<Vec<u8>> {
     Ok(data)
 }
 
-fn collect(Collect { paths, inputs, is_finished }: &Collect, secrets: &[String]) -> Result<Collected, Failure> {
+fn collect(Collect { paths, inputs, is_finished }: Collect, secrets: &[String]) -> Result<Collected, Failure> {
     let has = |path: &String| is_there(Path::new(path)).map_err(unusable(path));
     if has(&paths.problem)? {
         return Ok(Collected::Problem { report: problem(&paths.problem, secrets) });
@@ -190,7 +187,7 @@ fn collect(Collect { paths, inputs, is_finished }: &Collect, secrets: &[String])
         Some((path, _)) => refused(format!("the input `{path}` changed during the attempt")),
         None if str::from_utf8(&data).is_err() => refused("the output is not UTF-8 text".into()),
         None => Ok(Collected::Copied(Copied {
-            path: paths.copy.clone(),
+            path: paths.copy,
             is_empty: data.is_empty(),
             digest: blake3::hash(&data).to_string(),
         })),

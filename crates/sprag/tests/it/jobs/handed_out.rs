@@ -316,3 +316,18 @@ fn a_step_stays_for_a_short_timer_and_not_for_a_long_one() {
     project.work("b", "output_path", "fine");
     assert_has(&project.step("waiting")[0], &["- c: timer"]);
 }
+
+#[test]
+fn a_store_in_an_input_folder_is_passed_over_and_a_users_own_journal_is_not() {
+    for (touched, word) in [("kept/store/note", "done"), ("kept/diary/journal.db", "launch")] {
+        let project = Project::new();
+        project.write("kept/diary/journal.db", "Monday");
+        project.write("flow.yaml", &ONE.replace("Work.", "Work., inputs: [kept]"));
+        let sprag = |args: &[&str]| project.ok(&[args, &["--store", "kept/store"]].concat());
+        sprag(&["start", "flow.yaml", "--id", "r"]);
+        let report: serde_json::Value = serde_json::from_str(&sprag(&["step", "r", "--json"])).unwrap();
+        std::fs::write(report["pending"][0]["output_path"].as_str().unwrap(), "fine").unwrap();
+        project.write(touched, "Tuesday");
+        assert_eq!(sprag(&["step", "r"]).lines().next(), Some(word));
+    }
+}
