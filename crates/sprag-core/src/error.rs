@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Address, Value};
@@ -92,6 +93,18 @@ codes! {
     NotResumable = "not_resumable",
     NotSettled = "not_settled",
     NotCompleted = "not_completed",
+    RunHeld = "run_held",
+    RelationCycle = "relation_cycle",
+    UnknownWorkflow = "unknown_workflow",
+    UnknownRoute = "unknown_route",
+    StaleClaim = "stale_claim",
+    KeyReused = "key_reused",
+    KeyInFlight = "key_in_flight",
+    Unauthorized = "unauthorized",
+    ForeignOrigin = "foreign_origin",
+    TooLarge = "too_large",
+    TooMany = "too_many",
+    ShuttingDown = "shutting_down",
     // Faults of the host, which pause a run.
     MissingVariable = "missing_variable",
     InvalidResource = "invalid_resource",
@@ -138,8 +151,9 @@ impl<'de> Deserialize<'de> for Code {
 }
 
 /// What happened (`message`), where (`step`) and what to do next (`hint`).
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
+    #[schemars(with = "String")]
     pub code: Code,
     pub message: String,
     pub step: Option<Address>,

@@ -1,12 +1,13 @@
 //! What model calls and runs consume.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Value;
 use crate::plan::{Limit, Limits};
 
 /// What a run has consumed. A sum is `None` once any part of it is unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,

@@ -30,6 +30,7 @@ pub(crate) struct Surroundings {
     pub nonce: String,
     pub seed: String,
     pub workspace: PathBuf,
+    pub tenant: Option<String>,
     pub hidden_variables: Vec<String>,
     pub secrets: Vec<String>,
     pub slot: Slot,
@@ -132,6 +133,11 @@ impl Context {
     /// The folder that data paths are relative to.
     pub fn workspace(&self) -> &Path {
         &self.0.run.workspace
+    }
+
+    /// Whose run it is, if a server has tenants.
+    pub fn tenant(&self) -> Option<&str> {
+        self.0.run.tenant.as_deref()
     }
 
     /// The folder of the run's store, which a model must not reach.

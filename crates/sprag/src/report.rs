@@ -29,6 +29,10 @@ pub struct Report {
     pub pending: Vec<Pending>,
     /// `input_tokens`, `output_tokens`, `cost` and `writes`. What is not known is null.
     pub usage: Value,
+    /// The run that does the same work, if this one is marked as its duplicate.
+    pub duplicate_of: Option<String>,
+    /// The run that has taken this one's place.
+    pub superseded_by: Option<String>,
     /// What did not settle or could not be cleaned up when this process stopped driving the run. It is not stored.
     #[serde(skip)]
     pub warnings: Vec<Error>,
@@ -59,6 +63,8 @@ impl Report {
             error: report.error.map(Error::wrap),
             partial: report.partial,
             usage: report.usage.to_value(),
+            duplicate_of: report.marks.duplicate_of,
+            superseded_by: report.marks.superseded_by,
             warnings: warnings.into_iter().map(Error::wrap).collect(),
         })
     }

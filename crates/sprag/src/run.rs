@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sprag_core::journal::Decision;
 use sprag_core::{Address, Code};
-use sprag_runtime::{BoxFuture, Verdict, Watcher, user};
+use sprag_runtime::{BoxFuture, Caller, Verdict, Watcher};
 
 use crate::engine::to_the_end;
 use crate::live::{Hold, Interest, Live};
@@ -126,7 +126,7 @@ impl Run {
         let cancel = async move {
             let driving = live.driving()?;
             let was_driven = driving.is_live();
-            let mut driven = live.engine.runtime.cancel(&live.id, &Address::root(), &user()).await?;
+            let mut driven = live.engine.runtime.cancel(&live.id, &Address::root(), &Caller::user()).await?;
             if was_driven {
                 driven.warnings.extend(driving.end().await?.warnings);
             } else {
@@ -146,7 +146,7 @@ impl Run {
             driving.pause(grace);
             driving.end().await
         } else {
-            live.engine.runtime.pause(&live.id, grace).await
+            live.engine.runtime.pause(&live.id, grace, &Caller::user()).await
         };
         Report::new(driven.map_err(Error::wrap)?)
     }
@@ -154,7 +154,7 @@ impl Run {
     async fn decide(&self, id: &str, decision: Result<Decision, Error>) -> Result<(), Error> {
         let (live, id, verdict) = (self.hold.live.clone(), Address::from(id), Verdict::Decision(decision?));
         to_the_end(async move {
-            live.engine.runtime.decide(&live.id, Some(id), verdict, &user()).await.map_err(Error::wrap)?;
+            live.engine.runtime.decide(&live.id, Some(id), verdict, &Caller::user()).await.map_err(Error::wrap)?;
             live.drive_on().await.map_err(Error::wrap)
         })
         .await
@@ -165,7 +165,11 @@ impl Run {
         let (live, channel, closes) = (self.hold.live.clone(), channel.to_owned(), value.is_none());
         let is_driven = live.is_driven();
         let post = async move {
-            live.engine.runtime.send(&live.id, &channel, value, closes).await.map_err(Error::wrap)?;
+            live.engine
+                .runtime
+                .send(&live.id, &channel, (value, closes), &Caller::user())
+                .await
+                .map_err(Error::wrap)?;
             if live.is_driven() { Ok(()) } else { live.drive_on().await.map_err(Error::wrap) }
         };
         if is_driven { post.await } else { to_the_end(post).await }

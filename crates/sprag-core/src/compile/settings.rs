@@ -1,11 +1,13 @@
 //! Checks the resource sections of a workflow and of its `sprag.yaml`.
 
 use super::Compiler;
-use crate::resources::{Resources, pieces};
+use crate::resources::{Piece, Resources, pieces};
 use crate::source::{self, Node, NodeKind};
 
 /// Sections of the format that this release lacks.
-const PLANNED: [&str; 6] = ["indexes", "documents", "tenants", "schedules", "temporal", "duplicate_window"];
+const PLANNED: [&str; 3] = ["indexes", "documents", "temporal"];
+/// The keys of `sprag.yaml` that a server reads and checks.
+const SERVER_KEYS: [&str; 4] = ["tenants", "schedules", "duplicate_window", "capacity"];
 
 impl Compiler<'_> {
     /// Reports the keys of a file that are neither `own` nor a resource section.
@@ -13,9 +15,13 @@ impl Compiler<'_> {
         let known: Vec<&str> =
             own.iter().copied().chain(self.catalog.sections.iter().map(|section| section.name)).collect();
         for entry in self.diagnostics.map(top).iter().filter(|entry| !known.contains(&&*entry.key)) {
-            match PLANNED.contains(&&*entry.key) {
-                true => drop(self.diagnostics.error(entry.key_span, format!("`{}` is not supported yet", entry.key))),
-                false => self.diagnostics.unknown_key(entry, &known),
+            let key = &*entry.key;
+            if PLANNED.contains(&key) {
+                self.diagnostics.error(entry.key_span, format!("`{key}` is not supported yet"));
+            } else if SERVER_KEYS.contains(&key) {
+                self.diagnostics.error(entry.key_span, format!("`{key}` belongs in `sprag.yaml`"));
+            } else {
+                self.diagnostics.unknown_key(entry, &known);
             }
         }
     }
@@ -50,10 +56,10 @@ impl Compiler<'_> {
             return known.clone();
         }
         let file = self.open(&path, top.span);
-        let is_blank = |text: &str| text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'));
-        let file = file.filter(|file| !is_blank(&self.diagnostics.source(*file).text));
+        let file = file.filter(|file| !source::is_blank(&self.diagnostics.source(*file).text));
         let settings = file.and_then(|file| source::parse(file, &mut self.diagnostics));
-        settings.iter().for_each(|settings| self.check_sections(settings, &[]));
+        settings.iter().for_each(|settings| self.check_sections(settings, &SERVER_KEYS));
+        self.found.key_variables.extend(settings.iter().flat_map(token_variables));
         self.read.settings.insert(path, settings.clone());
         settings
     }
@@ -71,4 +77,12 @@ impl Compiler<'_> {
             }
         }
     }
+}
+
+/// The variables that hold tenants' tokens. Like keys, they are kept from processes and scrubbed from results.
+fn token_variables(settings: &Node) -> Vec<String> {
+    let tenants = settings.get("tenants").and_then(Node::as_map).into_iter().flatten();
+    let tokens = tenants.filter_map(|tenant| tenant.value.get("token")?.as_str());
+    let name = |piece| if let Piece::Variable { name, .. } = piece { Some(name.to_owned()) } else { None };
+    tokens.flat_map(pieces).flatten().filter_map(name).collect()
 }

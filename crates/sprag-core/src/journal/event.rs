@@ -1,13 +1,12 @@
 //! The events of a run. They are the stored format: a later release may add types and optional fields, and no more.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Remark, Status, Wait};
+use super::{Creation, Decision, Mark, Remark, Status, Wait};
 use crate::error::present;
-use crate::plan::{Bundle, Durability, Limits};
+use crate::plan::Limits;
 use crate::{Address, Effect, Error, Map, Time, Usage, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,7 +20,7 @@ pub struct Event {
     pub body: Body,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -34,11 +33,17 @@ pub enum Body {
     RunResumed,
     RunParked {
         status: Status,
+        /// When the first `timeout` runs out that goes on while the run is parked.
+        #[serde(default, skip_serializing_if = "is_default")]
+        deadline: Option<Time>,
     },
     RunPaused {
         /// The fault of the host, if that was the cause.
         #[serde(default, skip_serializing_if = "is_default")]
         error: Option<Error>,
+        /// Nobody asked for this run to stop: its owner shut down or died.
+        #[serde(default, skip_serializing_if = "is_default")]
+        unasked: bool,
     },
     RunCompleted {
         outputs: Value,
@@ -50,6 +55,23 @@ pub enum Body {
         error: Error,
     },
     RunCancelled,
+    /// From now on, servers drive the run whenever it can go on.
+    RunServed,
+    /// The run has stopped and can go on, so it is left for a server to take.
+    RunQueued,
+    RunMarked {
+        #[serde(flatten)]
+        mark: Mark,
+        by: String,
+    },
+    /// Its marks are cleared.
+    RunAdmitted {
+        by: String,
+    },
+    /// The request with this digest of an idempotency key has been carried out.
+    Receipted {
+        key: Arc<str>,
+    },
     LimitsChanged {
         limits: Limits,
         by: String,
@@ -181,6 +203,16 @@ pub enum Body {
     JobHandedOut {
         by: String,
     },
+    /// A worker has the job's open attempt until its lease runs out.
+    JobClaimed {
+        by: String,
+        lease_ms: u64,
+    },
+    /// The lease starts afresh.
+    JobHeartbeat {
+        #[serde(default, skip_serializing_if = "is_default")]
+        details: Option<Value>,
+    },
     /// What the driver of the run says of the job's open attempt or block, or of the run.
     JobReported(Remark),
     StopRequested {
@@ -253,42 +285,23 @@ pub enum Body {
     StepDropped,
 }
 
-/// Everything that a run starts from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Creation {
-    pub workflow: String,
-    pub inputs: Value,
-    pub durability: Durability,
-    pub workspace: String,
-    /// Idempotency keys are made from it. A run shares it with its reruns.
-    pub seed: String,
-    /// This run's alone.
-    pub nonce: String,
-    pub bundle: Bundle,
-    /// Those given at the start, which take the place of the workflow's.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub limits: Limits,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub thread: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub rerun: Option<Rerun>,
-    /// For a row of a batch, the batch.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub parent: Option<String>,
-    /// For a batch, what its runtime needs to finish it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub batch: Option<Value>,
-}
+impl Body {
+    /// Whether it concerns only how the run is looked after, and none of its steps. It may follow the run's end.
+    pub fn is_upkeep(&self) -> bool {
+        matches!(
+            self,
+            Self::RunServed
+                | Self::RunQueued
+                | Self::RunMarked { .. }
+                | Self::RunAdmitted { .. }
+                | Self::Receipted { .. }
+        )
+    }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Rerun {
-    pub of: String,
-    /// Nothing is reused from this step on.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub from: Option<Address>,
-    /// These steps have these values without running.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub set: BTreeMap<Address, Value>,
+    /// Whether it ends the run.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::RunCompleted { .. } | Self::RunFailed { .. } | Self::RunCancelled)
+    }
 }
 
 /// What was decided when a block began.

@@ -1,5 +1,6 @@
 //! What a run records, and the views that are folded from it.
 
+mod creation;
 mod event;
 mod history;
 mod job;
@@ -8,12 +9,13 @@ mod summary;
 mod wait;
 mod writes;
 
-pub use event::{Body, ChildRequest, Creation, Ending, Event, Opening, Rerun, Source, StopReason};
+pub use creation::{Creation, Mark, Marks, Rerun, Slot};
+pub use event::{Body, ChildRequest, Ending, Event, Opening, Source, StopReason};
 pub(crate) use history::Fingerprint;
 pub use history::History;
-pub use job::{Attempt, Permitted, Remark, RemarkKind, Round, WORKER_OPS};
-pub use report::{Pending, Report, Status};
+pub use job::{Attempt, Delivery, Lease, Permitted, Remark, RemarkKind, Round, WORKER_OPS};
+pub use report::{Overview, Pending, Report, Status};
 pub(crate) use summary::owner_died;
-pub use summary::{Intent, Summary};
+pub use summary::{Intent, Origin, Summary};
 pub use wait::{Decision, Wait};
 pub use writes::Writes;

@@ -2,17 +2,20 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Wait;
-use crate::{Address, Error, Map, Totals, Value};
+use super::{Marks, Slot, Wait};
+use crate::{Address, Error, Map, Time, Totals, Value};
 
 /// How a run stands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// Recorded, and not yet driven.
+    /// Marked as a duplicate or as superseded. It starts no work until it is admitted.
+    Held,
+    /// It can go on, and nobody drives it yet.
     #[default]
     Queued,
     /// Owned by a live process.
@@ -34,7 +37,8 @@ pub enum Status {
 }
 
 impl Status {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
+        Self::Held,
         Self::Queued,
         Self::Running,
         Self::Waiting,
@@ -54,6 +58,7 @@ impl Status {
     /// Its name in JSON.
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Held => "held",
             Self::Queued => "queued",
             Self::Running => "running",
             Self::Waiting => "waiting",
@@ -83,8 +88,9 @@ impl fmt::Display for Status {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pending {
+    /// The address of the step that waits.
     pub id: Address,
     /// In the report of a batch, the row's run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -93,7 +99,7 @@ pub struct Pending {
     pub wait: Wait,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub run: String,
     pub workflow: String,
@@ -106,4 +112,23 @@ pub struct Report {
     pub partial: Map,
     pub pending: Vec<Pending>,
     pub usage: Totals,
+    #[serde(flatten)]
+    pub marks: Marks,
+}
+
+/// A run's report, and where the run came from.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Overview {
+    #[serde(flatten)]
+    pub report: Report,
+    /// The share of words that its goal has in common with that of `duplicate_of`, if that is why it is held.
+    pub duplicate_score: Option<f64>,
+    pub goal: Option<String>,
+    pub thread: Option<String>,
+    /// The batch that it is a row of.
+    pub parent: Option<String>,
+    /// The schedule that started it, and for which time.
+    pub slot: Option<Slot>,
+    pub created_at: Time,
+    pub updated_at: Time,
 }

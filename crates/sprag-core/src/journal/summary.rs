@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Body, Event, Pending, Report, Status, Wait};
+use super::{Body, Creation, Event, Mark, Marks, Overview, Pending, Report, Slot, Status, Wait};
+use crate::plan::Durability;
 use crate::redact::{redact, redact_error};
 use crate::{Address, Code, Effect, Error, Map, Spent, Time, Totals, Value};
 
@@ -36,9 +37,32 @@ impl Intent {
     }
 }
 
+/// The small facts of a run's first event.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    pub time: Time,
+    pub tenant: Option<String>,
+    pub parent: Option<String>,
+    pub thread: Option<String>,
+    pub goal: Option<String>,
+    pub slot: Option<Slot>,
+    /// It can go on after it has stopped.
+    pub is_durable: bool,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     pub workflow: String,
+    pub origin: Origin,
+    /// Servers drive it whenever it can go on.
+    pub is_served: bool,
+    /// It is paused, and nobody asked for that.
+    pub is_interrupted: bool,
+    pub marks: Marks,
+    /// How close its goal is to that of the run which it duplicates.
+    pub duplicate_score: Option<f64>,
+    /// The requests with an idempotency key that it has taken, and when.
+    pub receipts: BTreeMap<Arc<str>, Time>,
     /// As last recorded: `running` also after the owner has died.
     pub status: Status,
     pub outputs: Option<Value>,
@@ -52,6 +76,8 @@ pub struct Summary {
     pub closed_channels: Vec<Arc<str>>,
     /// The number of the last event that parked the run as blocked. Blocks before it have been shown to someone.
     pub blocked_at: u64,
+    /// That with which it last parked.
+    deadline: Option<Time>,
     pub usage: Totals,
     pub spent: Spent,
     pub seq: u64,
@@ -60,7 +86,11 @@ pub struct Summary {
 
 impl Summary {
     pub fn apply(&mut self, event: &Event) {
-        (self.seq, self.time) = (event.seq, event.time);
+        self.seq = event.seq;
+        // The time of a run that has ended stays that of its end.
+        if !self.status.is_final() {
+            self.time = event.time;
+        }
         let step = &event.step;
         let timer = |until: &Time, why: &Error| Wait::Timer {
             until: *until,
@@ -68,18 +98,30 @@ impl Summary {
             reason: Some(why.message.clone()),
         };
         match &event.body {
-            Body::RunCreated(creation) => self.workflow.clone_from(&creation.workflow),
+            Body::RunCreated(creation) => self.begin(creation, event.time),
+            Body::RunServed => self.is_served = true,
+            Body::RunQueued => self.stand(Status::Queued, None),
+            Body::RunMarked { mark, .. } => self.mark(mark),
+            Body::RunAdmitted { .. } => {
+                (self.marks, self.duplicate_score) = (Marks::default(), None);
+                self.status = if self.status == Status::Held { Status::Queued } else { self.status };
+            }
+            Body::Receipted { key } => drop(self.receipts.insert(key.clone(), event.time)),
             Body::RunStarted | Body::RunResumed => self.stand(Status::Running, None),
-            Body::RunParked { status } => {
+            Body::RunParked { status, deadline } => {
                 self.stand(*status, None);
+                self.deadline = *deadline;
                 self.blocked_at = if *status == Status::Blocked { event.seq } else { self.blocked_at };
             }
-            Body::JobHandedOut { .. } => {
+            Body::JobHandedOut { .. } | Body::JobClaimed { .. } | Body::JobHeartbeat { .. } => {
                 if let Some((_, Wait::Job(attempt))) = self.waits.get_mut(step) {
-                    attempt.handed_out = true;
+                    attempt.note(event.seq, event.time, &event.body);
                 }
             }
-            Body::RunPaused { error } => self.stand(Status::Paused, error.clone()),
+            Body::RunPaused { error, unasked } => {
+                self.stand(Status::Paused, error.clone());
+                self.is_interrupted = *unasked;
+            }
             Body::RunCompleted { outputs, .. } => {
                 self.stand(Status::Completed, None);
                 (self.outputs, self.partial) = (Some(outputs.clone()), Map::new());
@@ -142,8 +184,34 @@ impl Summary {
         }
     }
 
+    fn begin(&mut self, creation: &Creation, time: Time) {
+        (self.workflow, self.is_served) = (creation.workflow.clone(), creation.served);
+        self.origin = Origin {
+            time,
+            tenant: creation.tenant.clone(),
+            parent: creation.parent.clone(),
+            thread: creation.thread.clone(),
+            goal: creation.goal.clone(),
+            slot: creation.slot.clone(),
+            is_durable: creation.durability != Durability::None || creation.batch.is_some(),
+        };
+        creation.mark.iter().for_each(|mark| self.mark(mark));
+    }
+
+    fn mark(&mut self, mark: &Mark) {
+        self.marks.add(mark);
+        if let Mark::Duplicate { score, .. } = mark {
+            self.duplicate_score = *score;
+        }
+        if !self.status.is_final() {
+            self.stand(Status::Held, None);
+        }
+    }
+
+    /// A marked run is driven only to cancel it or one of its steps, and is held again if that does not end it.
     fn stand(&mut self, status: Status, error: Option<Error>) {
-        (self.status, self.error) = (status, error);
+        let is_held = !self.marks.is_empty() && !status.is_final() && status != Status::Running;
+        (self.status, self.error, self.is_interrupted) = (if is_held { Status::Held } else { status }, error, false);
         if status.is_final() {
             self.waits.retain(|_, (_, wait)| matches!(wait, Wait::Uncertain { .. }));
         }
@@ -159,6 +227,11 @@ impl Summary {
         self.waits.remove(step);
     }
 
+    /// When time alone gives a parked run something to do.
+    pub fn wakes_at(&self) -> Option<Time> {
+        self.waits.values().filter_map(|(_, wait)| wait.until()).chain(self.deadline).min()
+    }
+
     /// The status of a run that parks now.
     pub fn parked_status(&self) -> Status {
         let has = |kind| self.waits.values().any(|(_, wait)| wait.kind() == kind);
@@ -169,10 +242,17 @@ impl Summary {
         }
     }
 
+    pub fn overview(&self, run: &str, is_owned: bool) -> Overview {
+        let Origin { time, parent, thread, goal, slot, .. } = self.origin.clone();
+        let (report, duplicate_score) = (self.report(run, is_owned), self.duplicate_score);
+        Overview { report, duplicate_score, goal, thread, parent, slot, created_at: time, updated_at: self.time }
+    }
+
     /// The report of the run `run`. `is_owned` says whether a live process is driving it.
     pub fn report(&self, run: &str, is_owned: bool) -> Report {
         let is_orphan = self.status == Status::Running && !is_owned;
         let mut waits: Vec<_> = self.waits.iter().map(|(id, (seq, wait))| (*seq, id, wait.clone())).collect();
+        waits.retain(|(.., wait)| self.marks.is_empty() || !matches!(wait, Wait::Job(_)));
         waits.sort_by_key(|(seq, ..)| *seq);
         if !is_owned {
             waits.extend(self.intents.iter().filter_map(|(id, intent)| Some((self.seq, id, intent.cut()?))));
@@ -189,6 +269,7 @@ impl Summary {
                 .map(|(_, id, wait)| Pending { id: wait.id(id), run: None, wait: redacted(wait) })
                 .collect(),
             usage: self.usage,
+            marks: self.marks.clone(),
         }
     }
 }
@@ -196,6 +277,7 @@ impl Summary {
 fn redacted(mut wait: Wait) -> Wait {
     match &mut wait {
         Wait::Approval { args, .. } | Wait::Replay { args, .. } => *args = redact(args),
+        Wait::Job(attempt) => attempt.details = attempt.details.as_ref().map(redact),
         Wait::Uncertain { args, reason, .. } => (*args, *reason) = (redact(args), redact_error(reason)),
         Wait::Question { prompt: text, .. }
         | Wait::Block { reason: text, .. }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Permitted, WORKER_OPS};
+use super::{Attempt, Delivery, Permitted, WORKER_OPS};
 use crate::error::present;
 use crate::fields::Problem;
 use crate::plan::Limit;
 use crate::{Address, Code, Error, Time, Type, Value};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Wait {
     Question {
@@ -95,6 +96,10 @@ pub enum Decision {
     Unknown,
     /// A person lifted a job's block.
     Released,
+    /// The worker that claimed a job's attempt has finished.
+    Delivered(Delivery),
+    /// The lease on a job's attempt ran out.
+    Expired,
     /// The time came, the limit was raised, the thread came free, or a job's attempt or repair is taken as done.
     Over,
 }
@@ -138,6 +143,7 @@ impl Wait {
         match self {
             Self::Question { until, .. } | Self::Approval { until, .. } => *until,
             Self::Timer { until, .. } => Some(*until),
+            Self::Job(attempt) => attempt.lease.as_ref().map(|lease| lease.until),
             _ => None,
         }
     }

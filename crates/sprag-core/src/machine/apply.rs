@@ -17,6 +17,10 @@ pub(super) type Applied = Result<(), Misfit>;
 impl Machine {
     pub(super) fn apply(&mut self, event: &Event) -> Applied {
         let Event { seq, time, step, body } = event;
+        if body.is_upkeep() {
+            self.seq = *seq;
+            return Ok(());
+        }
         let is_decision = matches!(body, Body::WaitDecided { .. });
         if self.is_final() && !is_decision {
             return Err(Misfit("the run has ended"));
@@ -41,11 +45,21 @@ impl Machine {
         if applied.is_err() {
             self.seq = before;
         }
-        // These can be recorded while nobody drives the run.
-        if !is_decision && !matches!(body, Body::MessageReceived { .. } | Body::JobReported(_)) {
-            self.driven_until = *time;
-        }
+        self.note_driving(body, *time);
         applied
+    }
+
+    fn note_driving(&mut self, body: &Body, time: Time) {
+        match body {
+            // These can be recorded while nobody drives the run.
+            Body::WaitDecided { .. } | Body::MessageReceived { .. } | Body::LimitsChanged { .. } => {}
+            Body::JobReported(_) | Body::JobClaimed { .. } | Body::JobHeartbeat { .. } => {}
+            Body::RunPaused { .. } if self.has_stopped => {}
+            _ => {
+                self.driven_until = time;
+                self.has_stopped = matches!(body, Body::RunParked { .. } | Body::RunPaused { .. });
+            }
+        }
     }
 
     fn apply_to(&mut self, id: Id, body: &Body, time: Time) -> Applied {
@@ -54,7 +68,8 @@ impl Machine {
         self.note_write_of_call(id, body);
         match body {
             Body::RunCreated(_) | Body::RunParked { .. } | Body::RunPaused { .. } => {}
-            Body::OpTraced { .. } | Body::OpLeft { .. } => {}
+            Body::RunServed | Body::RunQueued | Body::RunMarked { .. } | Body::RunAdmitted { .. } => {}
+            Body::Receipted { .. } | Body::OpTraced { .. } | Body::OpLeft { .. } => {}
             Body::RunStarted => {
                 self.started_at = Some(time);
                 self.restart_clocks();
@@ -106,6 +121,7 @@ impl Machine {
             Body::WaitOpened(wait) => self.open_wait(id, wait),
             Body::WaitDecided { decision, by } => return self.decide_wait(id, decision, by),
             Body::JobHandedOut { .. } => self.open_round(id).was_handed_out = true,
+            Body::JobClaimed { .. } | Body::JobHeartbeat { .. } => return self.lease_attempt(id, body, time),
             Body::JobReported(_) if id == ROOT => {}
             Body::JobReported(remark) => self.open_round(id).remarks.push(remark.clone()),
             Body::StopRequested { reason, error, .. } => self.request_stop(id, *reason, error),

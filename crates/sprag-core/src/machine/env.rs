@@ -143,7 +143,7 @@ impl<'a> Env<'a> {
         let mut run = Map::new();
         run.insert("id", machine.given.run.as_str());
         run.insert("started_at", machine.started_at.map(|time| time.to_string()));
-        run.insert("scheduled_at", Value::Null);
+        run.insert("scheduled_at", machine.given.creation.slot.as_ref().map(|slot| slot.at.to_string()));
         let ending =
             self.scopes().find_map(|(_, scope, at)| scope.ending.as_deref().filter(|_| at >= scope.block.main));
         if let Some(ending) = ending {

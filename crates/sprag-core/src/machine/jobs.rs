@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use super::Machine;
+use super::apply::Applied;
 use super::node::{Id, Phase, Place};
 use super::work::Role;
+use super::{Machine, Misfit};
 use crate::journal::{Body, Round, StopReason, Wait};
 use crate::plan::{Call, Durability, Kind, Step, Subject};
 use crate::template::Expr;
@@ -38,6 +39,18 @@ impl Machine {
         }
         let last = rounds.len() - 1;
         &mut rounds[last]
+    }
+
+    /// A claim or a heartbeat moves the time at which the attempt ends by itself.
+    pub(super) fn lease_attempt(&mut self, id: Id, body: &Body, time: Time) -> Applied {
+        let Phase::Waiting(wait, _) = &mut self.nodes[id].phase else { return Err(Misfit("its step is not waiting")) };
+        let Wait::Job(attempt) = &mut **wait else { return Err(Misfit("its step offers no job")) };
+        attempt.note(self.seq, time, body);
+        let details = attempt.details.clone();
+        let round = self.open_round(id);
+        (round.was_handed_out, round.details) = (true, details);
+        self.wake(id);
+        Ok(())
     }
 
     /// What the argument of a rule is matched against, as for the built-in tool of the same name.

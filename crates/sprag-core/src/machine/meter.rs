@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Machine;
 use super::node::{Id, Part, Phase, Purpose, ROOT, Soft};
-use crate::journal::{Body, StopReason};
+use crate::journal::{Body, StopReason, Wait};
 use crate::plan::Limits;
 use crate::{Code, Error, Spent, Time, Usage, format_duration};
 
@@ -270,11 +270,19 @@ impl Machine {
             Phase::Waiting(wait, _) if matches!(wait.kind(), "question" | "approval") => {
                 time.since(self.live.now) < Duration::from_secs(1)
             }
-            Phase::Waiting(wait, _) if wait.until().is_some() => true,
+            Phase::Waiting(wait, _) if wait.until().is_some() => !matches!(**wait, Wait::Job(_)),
             // Parking stops the clock of `limits.time`, so that is no reason to stay.
             _ => self.nodes[*id].meter.as_ref().is_some_and(|meter| meter.timeout.is_some()),
         };
         self.live.alarms.iter().find(counts).map(|(time, _)| *time)
+    }
+
+    /// The first `timeout` whose clock parking does not stop.
+    pub fn parked_deadline(&self) -> Option<Time> {
+        let timed = self.live.alarms.iter().filter(|(_, id)| self.is_on_the_clock(*id));
+        let meters = timed.filter_map(|(_, id)| self.nodes[*id].meter.as_deref());
+        let idling = meters.filter(|meter| meter.count(Activity::Idling) > 0);
+        idling.filter_map(|meter| meter.clocks.attempt.reaches(meter.timeout)).min()
     }
 
     pub(super) fn ring_alarms(&mut self) {

@@ -184,6 +184,8 @@ pub struct Machine {
     seq: u64,
     /// When the run was last known to be driven.
     driven_until: Time,
+    /// It has parked or paused since.
+    has_stopped: bool,
     given: Soft<Given>,
     live: Soft<Live>,
 }
@@ -236,6 +238,7 @@ impl Machine {
             is_cancelled: false,
             seq: 0,
             driven_until: Time::default(),
+            has_stopped: false,
             given: Soft(Given { workflow, run: run.to_owned(), creation, from }),
             live: Soft(Live { history, ..Live::default() }),
         };

@@ -29,6 +29,7 @@ impl Machine {
             }
             Wait::Question { .. } if is_due => (Decision::Over, "timeout"),
             Wait::Timer { .. } if is_due => (Decision::Over, "timer"),
+            Wait::Job(_) if is_due => (Decision::Expired, "lease"),
             Wait::Limit { .. } if self.blocking_limit(host).is_none() => (Decision::Over, "limit"),
             _ => return,
         };
@@ -172,9 +173,14 @@ impl Machine {
                 self.try_again(id);
                 return Ok(());
             }
-            (Wait::Job(_) | Wait::Block { .. }, _, Decision::Over | Decision::Released) => {
+            (Wait::Job(_) | Wait::Block { .. }, _, Decision::Over | Decision::Released)
+            | (Wait::Job(_), _, Decision::Delivered(_) | Decision::Expired) => {
                 node.work().is_repeat = true;
-                self.open_round(id).is_over = true;
+                let round = self.open_round(id);
+                (round.is_over, round.has_expired) = (true, *decision == Decision::Expired);
+                if let Decision::Delivered(delivery) = decision {
+                    round.delivery = delivery.clone();
+                }
                 Phase::Ready
             }
             (Wait::Timer { .. } | Wait::Limit { .. } | Wait::Thread { .. }, _, Decision::Over) => Phase::Ready,

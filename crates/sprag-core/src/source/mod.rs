@@ -9,4 +9,4 @@ mod yaml;
 pub use diagnostics::{Diagnostic, Diagnostics, Level, Located, Source};
 pub use node::{Entry, Node, NodeKind, Span};
 pub use path::{join_path, tidy_path};
-pub use yaml::{MAX_FILE_SIZE, parse};
+pub use yaml::{MAX_FILE_SIZE, is_blank, parse};

@@ -16,6 +16,11 @@ const MAX_ALIASED: usize = 1_000_000;
 const MAX_PARTS: usize = 2_000_000;
 const QUOTE_IT: &str = "put a string that holds `{{ … }}` in quotes";
 
+/// Whether a file holds nothing but comments.
+pub fn is_blank(text: &str) -> bool {
+    text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'))
+}
+
 /// The tree of a file that `diagnostics` holds. `None` means that a reported error leaves nothing to check.
 pub fn parse(file: usize, diagnostics: &mut Diagnostics) -> Option<Node> {
     let text = diagnostics.source(file).text.clone();

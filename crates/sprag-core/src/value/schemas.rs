@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::{Bytes, Map, Value};
+use crate::Time;
 
 macro_rules! schemas {
     ($($name:ident => $schema:tt,)*) => {$(
@@ -26,6 +27,7 @@ macro_rules! schemas {
 
 schemas! {
     Value => {},
+    Time => {"type": "string", "format": "date-time"},
     Map => {"type": "object"},
     Bytes => {
         "type": "object",

@@ -41,7 +41,7 @@ impl Coverage {
     pub fn note(&mut self, event: &Event, model: &Model) {
         let step = || model.step(event.step.as_str());
         let what = match &event.body {
-            Body::RunParked { status } => status.as_str(),
+            Body::RunParked { status, .. } => status.as_str(),
             Body::RunPaused { .. } => "paused",
             Body::BlockStarted(_) => match step().map(|step| &step.kind) {
                 Some(Kind::Do(_)) => "do",

@@ -72,7 +72,7 @@ impl Driver {
 
     pub fn park(&mut self) {
         let status = self.ledger.summary.parked_status();
-        self.machine.record_outside(self.now, &Address::root(), Body::RunParked { status });
+        self.machine.record_outside(self.now, &Address::root(), Body::RunParked { status, deadline: None });
         self.take_events();
         let report = self.ledger.summary.report("run", false);
         assert!(report.status == status && !report.pending.is_empty(), "the run parks for no stated reason");
@@ -99,7 +99,7 @@ impl Driver {
         let starts = self.store.events[before..].iter().any(|event| matches!(event.body, Body::StepStarted { .. }));
         assert!(!starts, "an op starts during a pause");
         if !self.machine.is_final() {
-            self.machine.record_outside(self.now, &Address::root(), Body::RunPaused { error: None });
+            self.machine.record_outside(self.now, &Address::root(), Body::RunPaused { error: None, unasked: false });
             self.take_events();
             self.hand_over();
         }

@@ -17,8 +17,8 @@ use super::row::{Line, Order, Rows};
 use super::{Batch, Tally, pending_of, row_runs};
 use crate::drive::{Budget, Control};
 use crate::engine::{Owned, check_run_limits, status_of, sums_of};
-use crate::inbox::{Letter, Request, answer_letter};
 use crate::journal::{Feed, Log, Standing};
+use crate::request::{Action, Done, Letter, Request, answer_letter};
 use crate::{DriveOptions, Driven, Driving, Engine};
 
 const GRACE: Duration = Duration::from_secs(5);
@@ -39,6 +39,7 @@ impl Past {
         for event in engine.events(run) {
             let Event { time, body, .. } = event?;
             match body {
+                _ if body.is_upkeep() => {}
                 Body::RunCreated(creation) => past.limits = creation.limits,
                 Body::LimitsChanged { limits, .. } => past.limits = limits.or(past.limits),
                 Body::StopRequested { by, error, .. } => past.stop = Some((by.unwrap_or("a limit".into()), error)),
@@ -156,17 +157,20 @@ pub(crate) async fn drive(
     let wait_for_timers = options.wait_for_timers;
     rows.options = DriveOptions { wait_for_timers, limits, budget: Some(budget.clone()), ..DriveOptions::default() };
     (rows.options.on_stay, rows.options.batch) = (options.on_stay.clone(), Some(run.clone()));
-    rows.workflow = Some(workflow);
+    (rows.options.unattended, rows.workflow) = (options.unattended, Some(workflow));
 
     let (seq, root) = (summary.seq, Address::root());
-    let (mut log, feed) = (owned.log(summary, Durability::Sync), Arc::new(Feed::new(seq, false)));
+    let (mut log, feed) = (owned.log(summary, Durability::Sync), Arc::new(Feed::new(seq, Durability::Sync)));
     log.feed(feed.clone());
     log.record(&root, begin);
+    if options.unattended && !log.summary.is_served {
+        log.record(&root, Body::RunServed);
+    }
     if !options.limits.is_empty() {
         log.record(&root, Body::LimitsChanged { limits: options.limits, by: crate::user() });
     }
     let tally = Tally { rows: rows.batch.rows.len() as u64, ..Tally::default() };
-    let (sender, control) = owned.listen(None);
+    let (sender, control) = owned.listen(None, Some(feed.clone()));
     let (progress, watched) = watch::channel(tally);
     let order = past.stop.as_ref().map_or(Order::Go, |(by, _)| Order::Cancel { by: by.clone() });
     let mut driver = Driver {
@@ -176,6 +180,7 @@ pub(crate) async fn drive(
         rows: Arc::new(rows),
         letters: HashSet::new(),
         is_stop_new: false,
+        is_drained: false,
         fault: None,
         owned,
         log,
@@ -205,6 +210,8 @@ struct Driver {
     letters: HashSet<String>,
     /// The batch was stopped after its rows had begun in this process.
     is_stop_new: bool,
+    /// It is paused only because this process shuts down.
+    is_drained: bool,
     fault: Option<Error>,
 }
 
@@ -289,22 +296,29 @@ impl Driver {
         match control {
             Control::Request(request, to) => {
                 let outcome = self.take_request(request);
-                drop(to.send(self.log.commit().await.and(outcome).map(|()| Address::root())));
+                drop(to.send(self.log.commit().await.and(outcome)));
             }
             Control::Letter(Letter { key, request }) if self.letters.insert(key.clone()) => {
                 let outcome = self.take_request(request);
-                answer_letter(&mut self.log, key, outcome.as_ref().err()).unwrap_or_else(|error| self.fail_host(error));
+                answer_letter(&mut self.log, key, &outcome).unwrap_or_else(|error| self.fail_host(error));
             }
             Control::Pause(grace) => self.pause(grace),
+            Control::Drain(grace) => {
+                let is_paused = matches!(*self.orders.borrow(), Order::Pause(_)) && !self.is_drained;
+                self.pause(grace);
+                self.is_drained = !is_paused;
+            }
             Control::Fault(error) => self.fail_host(error),
             Control::Letter(_) | Control::KeepLive(_) => {}
         }
     }
 
-    fn take_request(&mut self, request: Request) -> Result<(), Error> {
-        match request {
-            Request::Pause { grace_ms } => self.pause(Duration::from_millis(grace_ms)),
-            Request::Cancel { step, by } if step.is_root() => self.stop(StopReason::Operator, by, None),
+    fn take_request(&mut self, request: Request) -> Result<Done, Error> {
+        request.check_is_new(&self.log.summary, crate::now())?;
+        match &request.action {
+            Action::Pause { grace_ms } => self.pause(Duration::from_millis(*grace_ms)),
+            Action::Cancel { step } if step.is_root() => self.stop(StopReason::Operator, request.by.name.clone(), None),
+            Action::Resume { .. } => return Err(Error::new(Code::RunBusy, "the run is busy: the batch is running")),
             _ => {
                 let error = Error::new(
                     Code::InvalidRequest,
@@ -313,7 +327,7 @@ impl Driver {
                 return Err(error.hint(format!("name the run of a row, such as `{}.1`", self.rows.run)));
             }
         }
-        Ok(())
+        request.by.sign_off(&mut self.log, Address::root())
     }
 
     fn exhaust(&mut self, limit: String) {
@@ -330,6 +344,7 @@ impl Driver {
     }
 
     fn pause(&mut self, grace: Duration) {
+        self.is_drained = false;
         self.orders.send_replace(Order::Pause(grace));
     }
 
@@ -358,19 +373,18 @@ impl Driver {
         let Gathered { tally, pending, first_failure, is_any_paused, .. } = &self.gathered;
         let is_over = tally.completed + tally.failed + tally.cancelled == tally.rows;
         let has = |kind| pending.iter().any(|entry| entry.wait.kind() == kind);
+        let parked = |status| Body::RunParked { status, deadline: None };
         match (self.fault.take(), &self.past.stop, first_failure) {
-            (Some(error), ..) => Body::RunPaused { error: Some(error) },
+            (Some(error), ..) => Body::RunPaused { error: Some(error), unasked: false },
             // Rows that parked before the stop came have yet to hear of it. `finish` goes through them again.
-            _ if !is_over && self.is_stop_new => Body::RunPaused { error: None },
-            _ if !is_over && has("uncertain") => Body::RunParked { status: Status::Uncertain },
+            _ if !is_over && self.is_stop_new => Body::RunPaused { error: None, unasked: self.is_drained },
+            _ if !is_over && has("uncertain") => parked(Status::Uncertain),
             _ if !is_over
                 && (*is_any_paused || pending.is_empty() || matches!(*self.orders.borrow(), Order::Pause(_))) =>
             {
-                Body::RunPaused { error: None }
+                Body::RunPaused { error: None, unasked: self.is_drained }
             }
-            _ if !is_over => {
-                Body::RunParked { status: if has("limit") || has("block") { Status::Blocked } else { Status::Waiting } }
-            }
+            _ if !is_over => parked(if has("limit") || has("block") { Status::Blocked } else { Status::Waiting }),
             (_, Some((_, None)), _) => Body::RunCancelled,
             (_, Some((_, Some(error))), _) => Body::RunFailed { error: error.clone() },
             (_, None, Some((row, why))) => {

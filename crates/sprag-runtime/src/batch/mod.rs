@@ -118,7 +118,7 @@ pub(crate) fn add_rows(store: &Arc<dyn Store>, report: &mut Report) -> Result<()
         let status = status_of(&row)?;
         // A cancelled row may list a write.
         if !status.is_final() || status == sprag_core::journal::Status::Cancelled {
-            report.pending.extend(pending_of(&Standing::report(store, &row.id)?));
+            report.pending.extend(pending_of(&Standing::overview(store, &row.id)?.report));
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use sprag_core::{Address, Code, Error, Map, Value};
 use tokio::sync::watch;
 
 use super::Batch;
-use crate::{BoxFuture, DriveOptions, Driven, Driving, Engine, NewRun};
+use crate::{BoxFuture, Caller, DriveOptions, Driven, Driving, Engine, NewRun};
 
 /// What the batch wants of its rows.
 #[derive(Clone, PartialEq)]
@@ -98,7 +98,9 @@ impl Rows {
                 let options = DriveOptions { limits: Default::default(), ..self.options.clone() };
                 self.engine.start(self.new_run(workflow, id, row, inputs).await?, options).await?
             }
-            (Order::Cancel { by }, Some(_), true) => return self.engine.cancel(id, &Address::root(), &by).await,
+            (Order::Cancel { by }, Some(_), true) => {
+                return self.engine.cancel(id, &Address::root(), &Caller::named(by)).await;
+            }
             (Order::Cancel { .. }, _, false) => return Ok(self.without_run(Status::Cancelled).into()),
             (_, _, true) => return self.engine.report(id).await.map(Driven::from),
             (_, _, false) => return Ok(self.without_run(Status::Queued).into()),
@@ -115,7 +117,9 @@ impl Rows {
             match order {
                 Order::Go | Order::Hold => {}
                 Order::Pause(grace) => driving.pause(grace),
-                Order::Cancel { by } => return self.engine.cancel(driving.run(), &Address::root(), &by).await,
+                Order::Cancel { by } => {
+                    return self.engine.cancel(driving.run(), &Address::root(), &Caller::named(by)).await;
+                }
             }
         }
     }

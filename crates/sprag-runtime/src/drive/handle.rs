@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::Shared;
 use sprag_core::journal::Report;
-use sprag_core::plan::Limits;
+use sprag_core::plan::{Durability, Limits};
 use sprag_core::{Code, Error};
 use tokio::sync::{mpsc, watch};
 
@@ -32,6 +32,8 @@ pub struct DriveOptions {
     pub limits: Limits,
     /// Wait for a live owner to let go, instead of refusing with `run_busy`.
     pub wait_for_owner: bool,
+    /// A server drives it of its own accord. It stays only for near timers, and nobody has repaired anything.
+    pub unattended: bool,
     /// A batch without a file for its rows prints them on stdout.
     pub print_rows: bool,
     /// The batch that drives this run as one of its rows.
@@ -41,6 +43,12 @@ pub struct DriveOptions {
     pub(crate) only_stops: bool,
     /// Who takes a step of the hand-out protocol with this drive.
     pub(crate) hands_out_for: Option<String>,
+}
+
+impl DriveOptions {
+    pub fn for_server() -> Self {
+        Self { wait_for_timers: true, watch: true, unattended: true, ..Self::default() }
+    }
 }
 
 /// How a driver left its run.
@@ -101,7 +109,7 @@ impl Driving {
     /// The handle of a run that there was nothing to do for. `seq` is its last event.
     pub(crate) fn stopped(store: &Arc<dyn Store>, driven: Driven, seq: u64) -> Self {
         let run = (driven.report.run.clone(), store.clone());
-        Self::spawn(run, None, (Arc::new(Feed::new(seq, false)), seq), async { Ok(driven) })
+        Self::spawn(run, None, (Arc::new(Feed::new(seq, Durability::Sync)), seq), async { Ok(driven) })
     }
 
     pub fn run(&self) -> &str {
@@ -115,7 +123,7 @@ impl Driving {
 
     /// The run's events after `after`, until this driver stops. It needs `DriveOptions::watch`.
     pub fn watch(&self, after: u64) -> Watcher {
-        Watcher::new(self.store.clone(), &self.run, Some(self.feed.clone()), after)
+        Watcher::of_driver(self.store.clone(), &self.run, self.feed.clone(), after)
     }
 
     /// For a batch, how its rows stand as it goes on.

@@ -1,30 +1,50 @@
 //! What a driver does for jobs: it takes back what was handed out as it starts, and hands out as it parks.
 
 use sprag_core::Address;
-use sprag_core::journal::{Body, Decision, Permitted, Wait};
+use sprag_core::journal::{Body, Decision, Permitted, Summary, Wait};
 
 use super::Driver;
 
+/// Whether it is a block that a `resume` ends. If the driver that opened it died, nobody has had the chance to repair
+/// anything.
+pub(crate) fn is_repaired(summary: &Summary, opened: u64, wait: &Wait) -> bool {
+    matches!(wait, Wait::Block { permitted: Permitted::Repair, .. }) && opened < summary.blocked_at
+}
+
+/// A job under a lease is its claimant's business.
+fn is_for_step(wait: &Wait) -> bool {
+    matches!(wait, Wait::Job(attempt) if attempt.lease.is_none())
+}
+
 impl Driver {
-    /// Any drive ends the repairs, but only a `step` knows that the workers have stopped, so only it closes attempts.
+    /// Any drive that a person asked for ends the repairs, but only a `step` knows that the workers have stopped, so only
+    /// it closes attempts.
     pub(super) fn take_jobs_back(&mut self) {
         self.take_events();
-        let (summary, stepper) = (&self.log.summary, &self.options.hands_out_for);
-        let is_over = |opened: u64, wait: &Wait| match wait {
-            Wait::Job(_) => stepper.is_some(),
-            // If the driver that opened it died, nobody has had the chance to repair anything.
-            Wait::Block { permitted, .. } => *permitted == Permitted::Repair && opened < summary.blocked_at,
-            _ => false,
-        };
-        let by = stepper.clone().unwrap_or_else(|| "resume".into());
-        for job in self.waits_where(is_over) {
-            self.machine.record_outside(self.now, &job, Body::WaitDecided { decision: Decision::Over, by: by.clone() });
+        match self.options.hands_out_for.clone() {
+            Some(by) => {
+                let summary = &self.log.summary;
+                let jobs = self.waits_where(|opened, wait| is_for_step(wait) || is_repaired(summary, opened, wait));
+                self.close(jobs, &by);
+            }
+            None if self.options.unattended => {}
+            None => self.end_repairs("resume"),
+        }
+    }
+
+    pub(super) fn end_repairs(&mut self, by: &str) {
+        self.close(self.waits_where(|opened, wait| is_repaired(&self.log.summary, opened, wait)), by);
+    }
+
+    fn close(&mut self, jobs: Vec<Address>, by: &str) {
+        for job in jobs {
+            self.machine.record_outside(self.now, &job, Body::WaitDecided { decision: Decision::Over, by: by.into() });
         }
     }
 
     pub(super) fn hand_jobs_out(&mut self) {
         let Some(by) = self.options.hands_out_for.clone() else { return };
-        for job in self.waits_where(|_, wait| matches!(wait, Wait::Job(_))) {
+        for job in self.waits_where(|_, wait| is_for_step(wait)) {
             self.machine.record_outside(self.now, &job, Body::JobHandedOut { by: by.clone() });
         }
     }

@@ -32,7 +32,8 @@ use tokio::time::{Instant, Sleep};
 pub(crate) use control::{Control, Sender};
 pub use handle::{DriveOptions, Driven, Driving};
 pub(crate) use host::{Budget, preflight};
-pub(crate) use open::{Opened, end_cut_ops, end_leftovers, pinned};
+pub(crate) use jobs::is_repaired;
+pub(crate) use open::{Opened, end_cut_ops, end_leftovers};
 
 use crate::BoxFuture;
 use crate::engine::Owned;
@@ -63,6 +64,8 @@ struct Driver {
     /// The run's thread, and once the run holds it, its state.
     thread: Option<(String, Option<Map>)>,
     stage: stop::Stage,
+    /// Someone asked for the run to be paused, as opposed to this process shutting down.
+    is_pause_asked: bool,
     /// The fault of the host that stops the run.
     fault: Option<Error>,
     warnings: Vec<Error>,

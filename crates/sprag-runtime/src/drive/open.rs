@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use sprag_core::journal::{Body, Creation, Event, Summary};
+use sprag_core::journal::{Body, Creation, Event, Status, Summary};
 use sprag_core::machine::Machine;
-use sprag_core::plan::{Durability, Workflow};
+use sprag_core::plan::Workflow;
 use sprag_core::{Address, Code, Error, Map, Value};
 use tokio::sync::mpsc;
 
@@ -18,8 +18,8 @@ use super::{DriveOptions, Driver, Driving, thread};
 use crate::batch::Slot;
 use crate::context::{Surroundings, token};
 use crate::engine::{Owned, check_run_limits, history};
-use crate::inbox::{Letter, Request};
 use crate::journal::{Feed, Standing, Turn};
+use crate::request::{Letter, Request};
 use crate::store::Store;
 use crate::{Registry, Remains};
 
@@ -31,16 +31,6 @@ pub(crate) struct Opened {
     summary: Summary,
     letters: Vec<Letter>,
     turn: Option<Turn>,
-}
-
-/// The workflow that a run began with.
-pub(crate) fn pinned(creation: &Creation, registry: &Registry) -> Result<Arc<Workflow>, Error> {
-    let (workflow, diagnostics) = crate::check(&creation.bundle.entry, &creation.bundle, registry);
-    workflow.map(Arc::new).ok_or_else(|| {
-        let error = crate::refusal(&diagnostics);
-        Error { message: format!("this program cannot run the run's workflow: {}", error.message), ..error }
-            .hint("use the program that started the run: it has the ops that the workflow calls")
-    })
 }
 
 impl Opened {
@@ -77,12 +67,10 @@ impl Opened {
             Some(name) => Some(thread::claim(&engine, name, &owned.run).await?),
             None => None,
         };
-        let feed = Arc::new(Feed::new(seq, self.creation.durability == Durability::None));
+        let feed = Feed::new(seq, self.creation.durability);
+        let feed = Arc::new(if options.unattended { feed.among_many() } else { feed });
         let (run, limits) = (owned.run.clone(), options.limits);
-        let (mut driver, control, letters) = self.into_driver(owned, options);
-        if driver.options.watch {
-            driver.log.feed(feed.clone());
-        }
+        let (mut driver, control, letters) = self.into_driver(owned, options, &feed);
         driver.machine.start(driver.now, Map::new());
         claim.into_iter().for_each(|claim| driver.take_claim(claim));
         if !limits.is_empty() {
@@ -94,6 +82,9 @@ impl Opened {
             driver.take_jobs_back();
         }
         first.map(|request| driver.take_request(request)).transpose()?;
+        if driver.options.unattended && !driver.log.summary.is_served {
+            driver.machine.record_outside(driver.now, &Address::root(), Body::RunServed);
+        }
         if driver.options.only_stops {
             driver.pause(Duration::ZERO);
         }
@@ -113,7 +104,12 @@ impl Opened {
         Ok(())
     }
 
-    fn into_driver(self, owned: Owned, options: DriveOptions) -> (Driver, super::Sender, Vec<Letter>) {
+    fn into_driver(
+        self,
+        owned: Owned,
+        options: DriveOptions,
+        feed: &Arc<Feed>,
+    ) -> (Driver, super::Sender, Vec<Letter>) {
         let Self { workflow, creation, machine, summary, letters, turn } = self;
         let (secrets, (sender, requests)) = (secrets(&workflow), mpsc::unbounded_channel());
         let hidden = workflow.secrets.iter().map(ToString::to_string).chain(workflow.key_variables.iter().cloned());
@@ -123,14 +119,18 @@ impl Opened {
             nonce: creation.nonce,
             seed: creation.seed,
             workspace: creation.workspace.into(),
+            tenant: creation.tenant,
             hidden_variables: hidden.collect(),
             secrets: secrets.values(),
             slot: Slot::new(options.budget.as_ref().map(|budget| budget.vacancies.clone())),
             requests: sender,
             store: owned.engine.store().clone(),
         };
-        let (sender, control) = owned.listen(Some(workflow));
+        let feed = options.watch.then(|| feed.clone());
+        let (sender, control) = owned.listen(Some(workflow), feed.clone());
+        let is_pause_asked = options.only_stops && summary.status == Status::Paused && !summary.is_interrupted;
         let mut log = owned.log(summary, creation.durability);
+        feed.into_iter().for_each(|feed| log.feed(feed));
         log.turn = turn;
         let driver = Driver {
             machine,
@@ -148,6 +148,7 @@ impl Opened {
             fresh: Default::default(),
             thread: creation.thread.map(|name| (name, None)),
             stage: Stage::Going { parks_at: None },
+            is_pause_asked,
             fault: None,
             warnings: Vec::new(),
             is_cleaning_up: false,

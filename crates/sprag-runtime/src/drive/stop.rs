@@ -15,6 +15,8 @@ const GRACE: Duration = Duration::from_secs(5);
 const QUIET: Duration = Duration::from_millis(5);
 /// A run that needs a person waits out no timer that is further away than this.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A server parks a run for any timer that is further away than this.
+const SERVER_PATIENCE: Duration = Duration::from_secs(10);
 /// A shorter stay is not worth a word.
 const NOTICEABLE: Duration = Duration::from_millis(1500);
 
@@ -115,7 +117,10 @@ impl Driver {
         if self.log.durability == Durability::None && !needs_operator {
             return false;
         }
-        let is_near = |at: Time| !needs_operator || at.since(self.now) <= PATIENCE;
+        let is_near = |at: Time| match self.options.unattended {
+            true => at.since(self.now) <= SERVER_PATIENCE,
+            false => !needs_operator || at.since(self.now) <= PATIENCE,
+        };
         !(self.options.wait_for_timers && self.machine.next_timer().is_some_and(is_near))
     }
 
@@ -168,18 +173,27 @@ impl Driver {
 
     fn record_stop(&mut self) {
         self.take_events();
-        let is_paused = matches!(self.stage, Stage::Leaving { is_paused: true }) && !self.options.only_stops;
+        let (is_served, only_stops) = (self.log.summary.is_served, self.options.only_stops);
+        // Cancelling a step leaves a run as it was, and a server takes up one that is not paused.
+        let stays_paused = !only_stops || (is_served && self.is_pause_asked);
+        let is_paused = matches!(self.stage, Stage::Leaving { is_paused: true }) && stays_paused;
+        let parked = |status| Body::RunParked { status, deadline: self.machine.parked_deadline() };
         let body = match (self.log.summary.parked_status(), self.fault.take()) {
             _ if self.machine.is_final() => return,
-            (_, Some(error)) => Body::RunPaused { error: Some(error) },
-            (Status::Uncertain, None) => Body::RunParked { status: Status::Uncertain },
-            _ if is_paused || self.log.summary.waits.is_empty() => Body::RunPaused { error: None },
-            (status, None) => Body::RunParked { status },
+            (_, Some(error)) => Body::RunPaused { error: Some(error), unasked: false },
+            (Status::Uncertain, None) => parked(Status::Uncertain),
+            _ if is_paused || self.log.summary.waits.is_empty() => {
+                Body::RunPaused { error: None, unasked: !self.is_pause_asked }
+            }
+            (status, None) => parked(status),
         };
-        if body == (Body::RunParked { status: Status::Waiting }) {
+        if matches!(body, Body::RunParked { status: Status::Waiting, .. }) {
             self.hand_jobs_out();
         }
-        self.machine.record_outside(crate::now(), &Address::root(), body);
+        let is_queued = only_stops && is_served && !self.is_pause_asked && matches!(body, Body::RunParked { .. });
+        for body in [body].into_iter().chain(is_queued.then_some(Body::RunQueued)) {
+            self.machine.record_outside(crate::now(), &Address::root(), body);
+        }
         self.take_events();
     }
 

@@ -11,7 +11,7 @@ use super::{Chore, Driver};
 use crate::Engine;
 use crate::engine::status_of;
 use crate::journal::{from_record, to_record};
-use crate::store::{Append, RecordChange};
+use crate::store::RecordChange;
 
 const POLL: Duration = Duration::from_millis(25);
 
@@ -66,7 +66,7 @@ pub(super) async fn claim(engine: &Engine, name: &str, run: &str) -> Result<Clai
         };
         let value = Some(to_record(&Thread { holder: run.to_owned(), state: state.clone() })?);
         let records = vec![RecordChange { key: key(name), expect: Some(version), value }];
-        if engine.writer().commit(Append { records, ..Append::default() }).await?.is_ok() {
+        if engine.change(records).await? {
             return Ok(Claim::Granted(state));
         }
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use sprag_core::journal::{Body, Creation, Event, Rerun, Summary};
+use sprag_core::journal::{Body, Creation, Event, Mark, Rerun, Slot, Summary};
 use sprag_core::plan::{Durability, Limits, Workflow};
 use sprag_core::value::shorten;
 use sprag_core::{Address, Code, Error, Map, Value};
@@ -11,7 +11,8 @@ use sprag_core::{Address, Code, Error, Map, Value};
 use super::{Engine, random};
 use crate::drive::{Opened, preflight};
 use crate::journal::{Encoded, Standing, progress};
-use crate::store::{Append, Conflict, Fence, RunChange, RunRow};
+use crate::request::{Caller, Done, in_flight};
+use crate::store::{Append, Conflict, Fence, RecordChange, RunChange, RunRow};
 use crate::{Batch, DriveOptions, Driving};
 
 /// The longest id of a run or a thread, in bytes.
@@ -32,13 +33,55 @@ pub struct NewRun {
     pub batch: Option<Batch>,
     /// `Engine::rerun_of` sets it. The caller may add `from` and `set`.
     pub rerun: Option<Rerun>,
+    pub goal: Option<String>,
+    pub slot: Option<Slot>,
+    /// It is held from the start.
+    pub mark: Option<Mark>,
+    /// For a rerun, that of the run before it. A tenant's engine has its own way.
+    pub(crate) tenant: Option<String>,
     pub(crate) parent: Option<String>,
+}
+
+/// An id that no run has yet.
+#[derive(Clone)]
+pub struct FreshId(pub(super) String);
+
+impl FreshId {
+    pub fn new() -> Result<Self, Error> {
+        random(12).map(Self)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+pub enum Submitted {
+    /// With its driver, if one was asked for.
+    Recorded(Done, Option<Driving>),
+    /// One of the records that came with it has another version, so nothing was kept.
+    Overtaken,
 }
 
 impl NewRun {
     pub fn new(workflow: Arc<Workflow>, inputs: Value, workspace: PathBuf) -> Self {
-        let (id, thread, limits, durability, batch, rerun, parent) = Default::default();
-        Self { workflow, inputs, workspace, id, thread, limits, durability, batch, rerun, parent }
+        let (id, thread, limits, durability, batch, rerun, goal, slot, mark, tenant, parent) = Default::default();
+        Self {
+            workflow,
+            inputs,
+            workspace,
+            id,
+            thread,
+            limits,
+            durability,
+            batch,
+            rerun,
+            goal,
+            slot,
+            mark,
+            tenant,
+            parent,
+        }
     }
 
     /// Refuses what is wrong with it, without a store. With `registry`, also what this host lacks for driving it.
@@ -87,6 +130,11 @@ impl NewRun {
             rerun: self.rerun.clone(),
             parent: self.parent.clone(),
             batch: self.batch.as_ref().map(Batch::to_value).transpose()?,
+            tenant: self.tenant.clone(),
+            goal: self.goal.clone(),
+            slot: self.slot.clone(),
+            served: false,
+            mark: self.mark.clone(),
         })
     }
 }
@@ -116,24 +164,55 @@ impl Engine {
             (run, None) => {
                 self.resume_as(&run, DriveOptions { limits: new.limits, ..options }, None, Some(new.workflow)).await
             }
-            (run, Some(_)) if new.batch.is_some() => {
-                self.drive_owned(self.owned(&run, Fence(1)), options, None, Some(new.workflow)).await
-            }
-            (run, Some(first)) => {
-                let owned = self.owned(&run, Fence(1));
-                let opened = match new.rerun {
-                    None => Opened::new(self.store(), &run, new.workflow, &first),
-                    Some(_) => self.with_store(move |store| Opened::new(store, &run, new.workflow, &first)).await,
-                };
-                opened?.drive(owned, options, None).await
-            }
+            (run, Some(first)) => self.of_tenant(new.tenant.as_deref()).drive_new(&run, new, first, options).await,
         }
+    }
+
+    /// Records a run for a server, with `records` and the caller's receipt in the same commit. With `options` it is
+    /// driven at once, and without, it is queued or held.
+    pub async fn submit(
+        &self,
+        (FreshId(run), new): (FreshId, NewRun),
+        by: &Caller,
+        records: Vec<RecordChange>,
+        options: Option<DriveOptions>,
+    ) -> Result<Submitted, Error> {
+        let engine = self.of_tenant(new.tenant.as_deref());
+        let creation = Creation { served: true, ..new.creation()? };
+        let mut done = Done { run: run.clone(), step: Address::root(), seq: 1, overview: None };
+        let receipt = by.receipt.as_ref().map(|receipt| receipt.change(Some(&done), Some(0))).transpose()?;
+        let records = receipt.into_iter().chain(records).collect();
+        let (first, summary) = match engine.insert(&run, creation, records, options.is_some()).await? {
+            Ok(inserted) => inserted,
+            Err(Conflict::Record(key)) if by.receipt.as_ref().is_some_and(|it| it.record_key() == key) => {
+                return Err(in_flight());
+            }
+            Err(Conflict::Record(_)) => return Ok(Submitted::Overtaken),
+            Err(_) => return Err(refused(&run)),
+        };
+        done.overview = Some(Box::new(summary.overview(&run, false)));
+        // The run is recorded and due, so the caller must hear that. A server tries again, and reports what is wrong.
+        let driving = match options {
+            Some(options) => engine.drive_new(&run, new, first, options).await.into_iter().next(),
+            None => None,
+        };
+        Ok(Submitted::Recorded(done, driving))
+    }
+
+    async fn drive_new(&self, run: &str, new: NewRun, first: Event, options: DriveOptions) -> Result<Driving, Error> {
+        let (owned, run) = (self.owned(run, Fence(1)), run.to_owned());
+        let opened = match (&new.batch, &new.rerun) {
+            (Some(_), _) => return self.drive_owned(owned, options, None, Some(new.workflow)).await,
+            (None, None) => Opened::new(self.store(), &run, new.workflow, &first),
+            (None, Some(_)) => self.with_store(move |store| Opened::new(store, &run, new.workflow, &first)).await,
+        };
+        opened?.drive(owned, options, None).await
     }
 
     /// The run's id, and its first event unless it was there already.
     async fn create(&self, new: &NewRun, own: bool) -> Result<(String, Option<Event>), Error> {
-        let mut creation = new.creation()?;
-        let run = new.id.clone().map_or_else(|| random(12), Ok)?;
+        let creation = new.creation()?;
+        let run = new.id.clone().map_or_else(|| FreshId::new().map(|id| id.0), Ok)?;
         // A run that exists may be past the steps that need what is missing.
         if own
             && new.parent.is_none()
@@ -141,15 +220,32 @@ impl Engine {
         {
             return if self.is_recorded(&run, &creation).await? { Ok((run, None)) } else { Err(error) };
         }
+        match self.of_tenant(new.tenant.as_deref()).insert(&run, creation.clone(), Vec::new(), own).await? {
+            Ok((first, _)) => Ok((run, Some(first))),
+            Err(_) if self.is_recorded(&run, &creation).await? => Ok((run, None)),
+            Err(_) => Err(refused(&run)),
+        }
+    }
+
+    /// Commits a run's first event, as a run of this engine's tenant.
+    async fn insert(
+        &self,
+        run: &str,
+        mut creation: Creation,
+        records: Vec<RecordChange>,
+        own: bool,
+    ) -> Result<Result<(Event, Summary), Conflict>, Error> {
+        creation.tenant = self.scope.tenant().map(str::to_owned);
         loop {
-            let records = self.join_family(&run, &mut creation).await?;
+            let family = self.join_family(run, &mut creation).await?;
+            let family_key = family.as_ref().map(|change| change.key.clone());
             let body = Body::RunCreated(Box::new(creation.clone()));
             let first = Event { seq: 1, time: crate::now(), step: Address::root(), body };
-            match self.writer().commit(Append { records, ..first_append(&run, &creation, &first, own)? }).await? {
-                Ok(()) => return Ok((run, Some(first))),
-                Err(Conflict::Record(_)) => {}
-                Err(_) if self.is_recorded(&run, &creation).await? => return Ok((run, None)),
-                Err(_) => return Err(Error::new(Code::StoreFailed, format!("the store refused the new run `{run}`"))),
+            let (append, summary) = first_append(run, &first, own)?;
+            let records = records.iter().cloned().chain(family).collect();
+            match self.writer().commit(Append { records, ..append }).await? {
+                Err(Conflict::Record(key)) if family_key.as_ref() == Some(&key) => {}
+                outcome => return Ok(outcome.map(|()| (first, summary))),
             }
         }
     }
@@ -167,6 +263,7 @@ impl Engine {
             (!is_same(&found.inputs, &wanted.inputs), "other inputs"),
             (rows(&found) != rows(wanted) || found.parent != wanted.parent, "other rows"),
             (found.thread != wanted.thread, "another thread"),
+            (found.tenant != wanted.tenant, "another tenant"),
             (found.rerun != wanted.rerun, "another run to repeat"),
         ];
         match differences.into_iter().find(|(differs, _)| *differs) {
@@ -185,17 +282,23 @@ fn is_same(one: &Value, other: &Value) -> bool {
     one.as_object().zip(other.as_object()).map_or(one == other, |(one, other)| holds(one, other) && holds(other, one))
 }
 
-fn first_append(run: &str, creation: &Creation, first: &Event, own: bool) -> Result<Append, Error> {
+fn refused(run: &str) -> Error {
+    Error::new(Code::StoreFailed, format!("the store refused the new run `{run}`"))
+}
+
+fn first_append(run: &str, first: &Event, own: bool) -> Result<(Append, Summary), Error> {
     let (mut encoded, mut summary) = (Encoded::default(), Summary::default());
     encoded.push(first)?;
     summary.apply(first);
     let row = RunRow {
         id: run.to_owned(),
-        workflow: creation.workflow.clone(),
-        parent: creation.parent.clone(),
+        workflow: summary.workflow.clone(),
+        tenant: summary.origin.tenant.clone(),
+        parent: summary.origin.parent.clone(),
         created_at: first.time,
         progress: progress(&summary)?,
     };
     let (events, blobs) = encoded.take();
-    Ok(Append { run: events.map(|events| RunChange::Create { row, events, own }), blobs, records: Vec::new() })
+    let run = events.map(|events| RunChange::Create { row, events, own });
+    Ok((Append { run, blobs, records: Vec::new() }, summary))
 }

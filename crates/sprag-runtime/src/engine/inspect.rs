@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use sprag_core::journal::{Creation, Report, Status};
-use sprag_core::{Code, Error, Time, Totals, suggest};
+use sprag_core::journal::{Creation, Event, Marks, Overview, Report, Status, Summary};
+use sprag_core::{Address, Code, Error, Time, Totals, suggest};
 
-use super::Engine;
+use super::{Engine, FreshId};
 use crate::journal::{Standing, Sums, from_record};
 use crate::store::{ParentFilter, RunFilter, RunRow, Store, unknown_run};
-use crate::{Events, Watcher};
+use crate::{Done, Events, Watcher};
 
 /// A run as lists show it.
 #[derive(Clone, Debug, Serialize)]
@@ -17,11 +17,14 @@ pub struct Listed {
     pub run: String,
     pub workflow: String,
     pub status: Status,
+    pub tenant: Option<String>,
     /// The batch that it is a row of.
     pub parent: Option<String>,
     pub created_at: Time,
     pub updated_at: Time,
     pub usage: Totals,
+    #[serde(flatten)]
+    pub marks: Marks,
 }
 
 /// As last recorded: `running` also after the owner has died.
@@ -43,15 +46,17 @@ fn listed(store: &dyn Store, mut row: RunRow) -> Result<Listed, Error> {
         row = store.run(&row.id)?.unwrap_or(row);
         status = Some(status_of(&row)?).filter(|status| *status != Status::Running).unwrap_or(Status::Paused);
     }
-    let (usage, updated_at) = (sums_of(&row)?.usage, row.progress.updated_at);
+    let (Sums { usage, marks, .. }, updated_at) = (sums_of(&row)?, row.progress.updated_at);
     Ok(Listed {
         run: row.id,
         workflow: row.workflow,
         status,
+        tenant: row.tenant,
         parent: row.parent,
         created_at: row.created_at,
         updated_at,
         usage,
+        marks,
     })
 }
 
@@ -68,14 +73,14 @@ impl Standing {
         }
     }
 
-    pub(crate) fn report(store: &Arc<dyn Store>, run: &str) -> Result<Report, Error> {
+    pub(crate) fn overview(store: &Arc<dyn Store>, run: &str) -> Result<Overview, Error> {
         let (mut standing, _) = Self::open(store, run)?;
         let is_owned = standing.settle(&**store, run)?;
-        let mut report = standing.summary.report(run, is_owned);
+        let mut overview = standing.summary.overview(run, is_owned);
         if standing.creation.batch.is_some() {
-            crate::batch::add_rows(store, &mut report)?;
+            crate::batch::add_rows(store, &mut overview.report)?;
         }
-        Ok(report)
+        Ok(overview)
     }
 }
 
@@ -88,7 +93,8 @@ impl Engine {
                 return Ok(prefix);
             }
             for parent in [ParentFilter::None, ParentFilter::Any].into_iter().filter(|_| !prefix.is_empty()) {
-                let filter = RunFilter { id_prefix: Some(prefix.clone()), parent, limit: Some(5), before: None };
+                let filter =
+                    RunFilter { id_prefix: Some(prefix.clone()), parent, limit: Some(5), ..RunFilter::default() };
                 match store.runs(&filter)?.as_slice() {
                     [] => {}
                     [only] => return Ok(only.id.clone()),
@@ -108,8 +114,53 @@ impl Engine {
     }
 
     pub async fn report(&self, run: &str) -> Result<Report, Error> {
+        Ok(self.overview(run).await?.report)
+    }
+
+    pub async fn overview(&self, run: &str) -> Result<Overview, Error> {
         let run = run.to_owned();
-        self.with_store(move |store| Standing::report(store, &run)).await
+        self.with_store(move |store| Standing::overview(store, &run)).await
+    }
+
+    /// How the run stood when a request was done.
+    pub async fn overview_at(&self, done: Done) -> Result<Overview, Error> {
+        let Done { run, seq, overview, .. } = done;
+        if let Some(overview) = overview {
+            return Ok(*overview);
+        }
+        let (summary, _) = self.summary_at(&run, seq, |_| None::<()>).await?;
+        Ok(summary.overview(&run, summary.status == Status::Running))
+    }
+
+    /// The run as of its event `seq`, and the last thing that `pick` finds in the events up to that.
+    pub(super) async fn summary_at<T: Send + 'static>(
+        &self,
+        run: &str,
+        seq: u64,
+        pick: impl Fn(&Event) -> Option<T> + Send + 'static,
+    ) -> Result<(Summary, Option<T>), Error> {
+        let (events, unknown) = (self.events(run), unknown_run(run));
+        super::blocking(move || {
+            let (mut summary, mut picked) = (Summary::default(), None);
+            for event in events {
+                let Some(event) = Some(event?).filter(|event| event.seq <= seq) else { break };
+                summary.apply(&event);
+                picked = pick(&event).or(picked);
+            }
+            if summary.seq == 0 { Err(unknown) } else { Ok((summary, picked)) }
+        })
+        .await
+    }
+
+    /// The run's latest event, for a request that has changed nothing or has waited for more to happen.
+    pub async fn latest(&self, run: &str) -> Result<Done, Error> {
+        let seq = sums_of(&self.row(run).await?)?.events;
+        Ok(Done { run: run.to_owned(), step: Address::root(), seq, overview: None })
+    }
+
+    pub async fn listed(&self, run: &str) -> Result<Listed, Error> {
+        let run = run.to_owned();
+        self.with_store(move |store| listed(&**store, store.run(&run)?.ok_or_else(|| unknown_run(&run))?)).await
     }
 
     /// Newest first.
@@ -128,9 +179,26 @@ impl Engine {
         Events::new(self.store().clone(), run, 0)
     }
 
-    /// The run's events as they are committed, from the first until it is final.
-    pub fn follow(&self, run: &str) -> Watcher {
-        Watcher::new(self.store().clone(), run, None, 0)
+    /// The run's events after `after`, as they come and until it is final.
+    pub async fn follow(&self, run: &str, after: u64) -> Result<Watcher, Error> {
+        self.watch(run, after, false).await
+    }
+
+    /// The same. While the watcher lasts, a driver in this process does not park the run.
+    pub async fn attend(&self, run: &str, after: u64) -> Result<Watcher, Error> {
+        self.watch(run, after, true).await
+    }
+
+    /// The same for a run that is about to be submitted, so that none of its events is missed.
+    pub fn await_run(&self, id: &FreshId) -> Watcher {
+        Watcher::of_run(self.store().clone(), &id.0, self.bell(&id.0, false), 0)
+    }
+
+    async fn watch(&self, run: &str, after: u64, keeps_live: bool) -> Result<Watcher, Error> {
+        if self.driver(run).is_none() {
+            self.row(run).await?;
+        }
+        Ok(Watcher::of_run(self.store().clone(), run, self.bell(run, keeps_live), after))
     }
 
     pub(crate) async fn row(&self, run: &str) -> Result<RunRow, Error> {

@@ -4,16 +4,15 @@ use sprag_core::journal::Remark;
 use sprag_core::{Address, Code, Error};
 
 use super::Engine;
-use super::post::Posted;
-use crate::inbox::Request;
 use crate::jobs::addressee;
+use crate::request::{Action, Caller};
 use crate::{DriveOptions, Driving};
 
 const MAX_REMARK: usize = 16 << 10;
 
 impl Engine {
     /// Judges the attempts that were handed out, and drives the run on. If it then parks as `waiting`, every `job`
-    /// entry of its report is handed out, in the commit that parks it.
+    /// entry of its report that has no lease is handed out, in the commit that parks it.
     pub async fn step(&self, run: &str, by: &str, options: DriveOptions) -> Result<Driving, Error> {
         self.refuse_batch(run).await?;
         self.resume(run, DriveOptions { hands_out_for: Some(by.to_owned()), ..options }).await
@@ -27,11 +26,8 @@ impl Engine {
         }
         self.refuse_batch(run).await?;
         let about = addressee(&self.standing(run).await?.summary, job, remark.kind)?;
-        let request = Request::Report { job: Some(about.clone()), remark };
-        match self.post(run, &request).await? {
-            Posted::Taken => Ok(about),
-            Posted::Unowned(owned) => owned.record(request).await,
-        }
+        let by = Caller::named(&remark.by);
+        Ok(self.ask(run, Action::Report { job: Some(about), remark }.by(&by)).await?.step)
     }
 
     async fn refuse_batch(&self, run: &str) -> Result<(), Error> {

@@ -1,79 +1,122 @@
 //! The engine: one store, one registry, and all that can be asked of their runs.
 
+mod board;
 mod create;
 mod inspect;
 mod jobs;
+mod live;
+mod marks;
 mod owner;
 mod post;
 mod requests;
 mod rerun;
 mod resume;
+mod unowned;
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use sprag_core::journal::Creation;
 use sprag_core::plan::Workflow;
 use sprag_core::{Code, Error};
 
-pub use create::NewRun;
+pub use board::{Claimed, Offer};
 pub(crate) use create::check_run_limits;
+pub use create::{FreshId, NewRun, Submitted};
 pub use inspect::Listed;
 pub(crate) use inspect::{status_of, sums_of};
+pub(crate) use live::Bell;
 pub(crate) use owner::Owned;
 pub(crate) use rerun::history;
 
 use crate::Registry;
-use crate::drive::Sender;
 use crate::journal::Writer;
-use crate::store::Store;
+use crate::store::{Append, RecordChange, Scope, Store, TenantStore};
 
+/// How many checked workflows are kept for runs that are resumed.
+const KEPT_WORKFLOWS: usize = 16;
+
+/// It sees every run, unless `of_tenant` made it.
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>);
+pub struct Engine {
+    shared: Arc<Shared>,
+    scope: Scope,
+    /// Both reach only what `scope` admits.
+    store: Arc<dyn Store>,
+    writer: Writer,
+}
 
 struct Shared {
     store: Arc<dyn Store>,
     registry: Arc<Registry>,
-    writer: Writer,
-    driven: Mutex<Driven>,
-}
-
-/// The runs that this engine drives.
-#[derive(Default)]
-struct Driven {
-    runs: HashMap<String, (Sender, Option<Arc<Workflow>>)>,
-    /// Alive while a task carries letters from the inbox to them.
-    carrier: std::sync::Weak<()>,
+    live: Mutex<live::Live>,
+    /// The latest first.
+    workflows: Mutex<VecDeque<Arc<Workflow>>>,
 }
 
 impl Engine {
     pub fn new(store: Arc<dyn Store>, registry: Arc<Registry>) -> Result<Self, Error> {
-        let writer = Writer::spawn(store.clone())?;
-        Ok(Self(Arc::new(Shared { store, registry, writer, driven: Mutex::default() })))
+        let (writer, (live, workflows)) = (Writer::spawn(store.clone())?, Default::default());
+        let shared = Arc::new(Shared { store: store.clone(), registry, live, workflows });
+        Ok(Self { shared, scope: Scope::All, store, writer })
+    }
+
+    /// The same engine for the runs of one tenant, or for those that have none. One that is confined stays as it is.
+    pub fn of_tenant(&self, tenant: Option<&str>) -> Self {
+        if self.scope != Scope::All {
+            return self.clone();
+        }
+        let scope = Scope::of(tenant);
+        let store = Arc::new(TenantStore::new(self.shared.store.clone(), scope.clone()));
+        Self { shared: self.shared.clone(), store, writer: self.writer.within(scope.clone()), scope }
     }
 
     pub fn registry(&self) -> &Arc<Registry> {
-        &self.0.registry
+        &self.shared.registry
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {
-        &self.0.store
+        &self.store
     }
 
     pub(crate) fn writer(&self) -> &Writer {
-        &self.0.writer
+        &self.writer
     }
 
-    pub(crate) async fn with_store<T: Send + 'static>(
+    pub async fn with_store<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Arc<dyn Store>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let store = self.0.store.clone();
+        let store = self.store.clone();
         blocking(move || work(&store)).await
     }
 
-    fn driven(&self) -> MutexGuard<'_, Driven> {
-        self.0.driven.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Changes all of the records or none, and returns whether they had the versions that were expected.
+    pub async fn change(&self, records: Vec<RecordChange>) -> Result<bool, Error> {
+        Ok(self.writer.commit(Append { records, ..Append::default() }).await?.is_ok())
     }
+
+    /// The workflow that a run began with. It blocks.
+    pub fn pinned(&self, creation: &Creation) -> Result<Arc<Workflow>, Error> {
+        if let Some(known) = locked(&self.shared.workflows).iter().find(|known| known.bundle == creation.bundle) {
+            return Ok(known.clone());
+        }
+        let (workflow, diagnostics) = crate::check(&creation.bundle.entry, &creation.bundle, self.registry());
+        let workflow = workflow.map(Arc::new).ok_or_else(|| {
+            let error = crate::refusal(&diagnostics);
+            Error { message: format!("this program cannot run the run's workflow: {}", error.message), ..error }
+                .hint("use the program that started the run: it has the ops that the workflow calls")
+        })?;
+        let mut kept = locked(&self.shared.workflows);
+        kept.push_front(workflow.clone());
+        kept.truncate(KEPT_WORKFLOWS);
+        Ok(workflow)
+    }
+}
+
+/// A panic leaves nothing half done behind these mutexes.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(

@@ -1,30 +1,25 @@
-//! Owning a run, and hearing of requests to it meanwhile.
+//! Owning a run.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sprag_core::journal::{Body, Report, Status, Summary};
-use sprag_core::plan::{Durability, Workflow};
+use sprag_core::plan::Durability;
 use sprag_core::{Address, Code, Error};
-use tokio::sync::mpsc;
 
+use super::live::INBOX_POLL;
 use super::{Engine, status_of};
-use crate::drive::{Control, Sender};
-use crate::inbox::Letter;
 use crate::journal::Log;
-use crate::store::Fence;
+use crate::store::{Fence, unknown_run};
 use crate::{Driven, Driving};
 
-/// How often the inbox is looked at.
-const INBOX_POLL: Duration = Duration::from_millis(20);
 pub(super) const POLL: Duration = Duration::from_millis(5);
 /// A process that only records a decision owns the run for a moment, which must not count as "busy".
-const MOMENT: Duration = Duration::from_millis(100);
+pub(super) const MOMENT: Duration = Duration::from_millis(100);
 const LONG_MOMENT: Duration = Duration::from_secs(2);
 
 /// Proof that this process owns a run, until it is dropped.
 pub(crate) struct Owned {
+    /// That of the run's tenant, whoever asked for it.
     pub engine: Engine,
     pub run: String,
     fence: Fence,
@@ -37,7 +32,11 @@ impl Engine {
 
     pub(super) async fn try_own(&self, run: &str) -> Result<Option<Owned>, Error> {
         let (engine, run) = (self.clone(), run.to_owned());
-        self.with_store(move |store| Ok(store.own(&run)?.map(|fence| engine.owned(&run, fence)))).await
+        self.with_store(move |store| {
+            let tenant = store.run(&run)?.ok_or_else(|| unknown_run(&run))?.tenant;
+            Ok(store.own(&run)?.map(|fence| engine.of_tenant(tenant.as_deref()).owned(&run, fence)))
+        })
+        .await
     }
 
     pub(super) async fn own(&self, run: &str, waits: bool) -> Result<Owned, Error> {
@@ -56,46 +55,11 @@ impl Engine {
             tokio::time::sleep(if waits { INBOX_POLL } else { POLL }).await;
         }
     }
-
-    /// Carries letters to the runs that this engine drives, for as long as there are any.
-    async fn carry_letters(self, alive: Arc<()>) {
-        loop {
-            tokio::time::sleep(INBOX_POLL).await;
-            // Taken before the reading: a driver that starts later may follow one that has acted on these letters.
-            let senders: HashMap<String, Sender> = {
-                let driven = self.driven();
-                if driven.runs.is_empty() {
-                    return drop(alive);
-                }
-                driven.runs.iter().map(|(run, (sender, _))| (run.clone(), sender.clone())).collect()
-            };
-            // A driver that is stopping leaves its letters to the next owner.
-            match self.with_store(|store| Letter::read(&**store, None)).await {
-                Ok(letters) => letters.into_iter().for_each(|(run, letter)| {
-                    drop(senders.get(&run).map(|sender| sender.send(Control::Letter(letter))));
-                }),
-                Err(error) => senders.values().for_each(|sender| drop(sender.send(Control::Fault(error.clone())))),
-            }
-        }
-    }
 }
 
 impl Owned {
     pub fn log(&self, summary: Summary, durability: Durability) -> Log {
         Log::new(self.engine.writer().clone(), &self.run, self.fence, summary, durability)
-    }
-
-    /// From now on, requests to the run come through this channel.
-    pub fn listen(&self, workflow: Option<Arc<Workflow>>) -> (Sender, mpsc::UnboundedReceiver<Control>) {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        let mut driven = self.engine.driven();
-        driven.runs.insert(self.run.clone(), (sender.clone(), workflow));
-        if driven.carrier.strong_count() == 0 {
-            let alive = Arc::new(());
-            driven.carrier = Arc::downgrade(&alive);
-            tokio::spawn(self.engine.clone().carry_letters(alive));
-        }
-        (sender, receiver)
     }
 
     /// Lets go of the run after its last commit. If that failed, the report says what the store has, and why.
@@ -117,20 +81,25 @@ impl Owned {
     pub async fn pause_for(self, summary: Summary, fault: Error) -> Result<Driving, Error> {
         let (store, seq) = (self.engine.store().clone(), summary.seq);
         let mut log = self.log(summary, Durability::Sync);
-        if log.summary.status == Status::Running {
-            log.record(&Address::root(), Body::RunResumed);
-        }
-        log.record(&Address::root(), Body::RunPaused { error: Some(fault) });
+        record_pause(&mut log, Some(fault));
         let committed = log.commit().await;
         let stopped = Driving::stopped(&store, self.conclude(&log, committed).await?, log.on_disk());
         Ok(Driving { first_seq: seq + 1, ..stopped })
     }
 }
 
+/// Pauses a run that nobody drives.
+pub(super) fn record_pause(log: &mut Log, error: Option<Error>) {
+    if log.summary.status == Status::Running {
+        log.record(&Address::root(), Body::RunResumed);
+    }
+    log.record(&Address::root(), Body::RunPaused { error, unasked: false });
+}
+
 impl Drop for Owned {
     fn drop(&mut self) {
-        self.engine.driven().runs.remove(&self.run);
+        self.stop_listening();
         // A lock that cannot be given up goes with the process. Until then others are told that the run is busy.
-        drop(self.engine.store().release(&self.run));
+        drop(self.engine.shared.store.release(&self.run));
     }
 }

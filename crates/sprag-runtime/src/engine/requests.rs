@@ -1,17 +1,17 @@
-//! What can be asked of a run from outside: decide, send, cancel and pause. Each works from any process.
+//! What can be asked of a run from outside: decide, send, cancel, pause and go on. Each works from any process.
 
 use std::time::{Duration, Instant};
 
-use sprag_core::journal::{Status, Summary, Wait};
+use sprag_core::journal::{Body, Status, Summary, Wait};
+use sprag_core::plan::{Durability, Limits};
 use sprag_core::value::shorten;
 use sprag_core::{Address, Code, Error, Value, format_duration, suggest};
 
-use super::Engine;
 use super::owner::POLL;
 use super::post::Posted;
-use crate::drive::{end_cut_ops, pinned};
-use crate::inbox::{Request, has_ended, judge};
+use super::{Engine, check_run_limits};
 use crate::journal::Standing;
+use crate::request::{Action, Caller, Done, Request, has_ended, judge};
 use crate::{DriveOptions, Driven, Verdict};
 
 /// How long `cancel` and `pause` wait for another process, beyond any grace.
@@ -20,18 +20,12 @@ const MAX_CHANNEL: usize = 200;
 const MAX_LISTED: usize = 20;
 
 impl Engine {
-    /// Records a decision, once. Returns the run and the step that it concerned: for a batch, those of a row.
-    pub async fn decide(
-        &self,
-        run: &str,
-        step: Option<Address>,
-        verdict: Verdict,
-        by: &str,
-    ) -> Result<(String, Address), Error> {
-        let request = |step, seen| Request::Decide { step, seen, verdict: verdict.clone(), by: by.to_owned() };
-        let is_single = self.driven().runs.get(run).is_some_and(|(_, workflow)| workflow.is_some());
+    /// Records a decision, once. For a batch it concerns a row.
+    pub async fn decide(&self, run: &str, step: Option<Address>, verdict: Verdict, by: &Caller) -> Result<Done, Error> {
+        let request = |step, seen| Action::Decide { step, seen, verdict: verdict.clone() }.by(by);
+        let is_single = self.driver(run).is_some_and(|driver| driver.workflow.is_some());
         if is_single && let Some(outcome) = self.post_here(run, &request(step.clone(), u64::MAX)).await {
-            return Ok((run.to_owned(), outcome?));
+            return outcome;
         }
         let run = match self.creation(run).await?.batch {
             Some(_) => crate::batch::row_that_waits(&self.report(run).await?, step.as_ref(), &verdict)?,
@@ -42,33 +36,67 @@ impl Engine {
         let is_driven = is_owned && standing.summary.status == Status::Running;
         let (step, _) = judge(&standing.summary, (step.as_ref(), u64::MAX), &verdict, is_driven, crate::now())?;
         let is_open = standing.summary.waits.contains_key(&step);
-        let request = request(Some(step.clone()), if is_open { standing.summary.seq } else { u64::MAX });
-        if let Posted::Unowned(owned) = self.post(&run, &request).await? {
-            owned.record(request).await?;
-        }
-        Ok((run, step))
+        self.ask(&run, request(Some(step), if is_open { standing.summary.seq } else { u64::MAX })).await
     }
 
     /// Gives a `receive` step a message, closes its channel, or both.
-    pub async fn send(&self, run: &str, channel: &str, value: Option<Value>, close: bool) -> Result<(), Error> {
+    pub async fn send(
+        &self,
+        run: &str,
+        channel: &str,
+        (value, close): (Option<Value>, bool),
+        by: &Caller,
+    ) -> Result<Done, Error> {
         self.check_channel(run, channel).await?;
         value
             .iter()
             .try_for_each(sprag_core::value::check_limits)
             .map_err(|why| Error::new(Code::InvalidInput, why))?;
-        let request = Request::Send { channel: channel.into(), values: value.into_iter().collect(), close };
-        match self.post(run, &request).await? {
-            Posted::Taken => Ok(()),
-            Posted::Unowned(owned) => owned.record(request).await.map(drop),
-        }
+        self.ask(run, Action::Send { channel: channel.into(), values: value.into_iter().collect(), close }.by(by)).await
     }
 
-    async fn check_channel(&self, run: &str, channel: &str) -> Result<(), Error> {
+    /// Has a server drive the run on, with these limits.
+    pub async fn requeue(&self, run: &str, limits: Limits, by: &Caller) -> Result<Done, Error> {
+        if limits.cost.is_some() {
+            check_run_limits(&limits, &*self.pinned(&self.creation(run).await?)?)?;
+        }
+        self.ask(run, Action::Resume { limits }.by(by)).await
+    }
+
+    /// Makes a run that stands in `queues::STRANDED` a server's, unless it has an owner. Returns whether it did.
+    pub async fn adopt(&self, run: &str) -> Result<bool, Error> {
+        self.nudge(run, |summary| match summary.status {
+            Status::Running if !summary.is_served => Some(Body::RunServed),
+            Status::Paused if summary.error.is_some() => Some(Body::RunQueued),
+            _ => None,
+        })
+        .await
+    }
+
+    /// Has a server drive a run that has parked, unless it has an owner. Returns whether it did.
+    pub async fn wake(&self, run: &str) -> Result<bool, Error> {
+        let is_parked = |status| matches!(status, Status::Waiting | Status::Blocked | Status::Uncertain);
+        self.nudge(run, |summary| is_parked(summary.status).then_some(Body::RunQueued)).await
+    }
+
+    async fn nudge(&self, run: &str, event: impl FnOnce(&Summary) -> Option<Body>) -> Result<bool, Error> {
+        let Some(owned) = self.try_own(run).await? else { return Ok(false) };
+        let mut log = owned.log(self.standing(run).await?.summary, Durability::Sync);
+        let Some(body) = event(&log.summary) else { return Ok(false) };
+        if body != Body::RunServed && !log.summary.is_served {
+            log.record(&Address::root(), Body::RunServed);
+        }
+        log.record(&Address::root(), body);
+        log.commit().await.map(|()| true)
+    }
+
+    /// Refuses a channel that no step of the run receives from.
+    pub async fn check_channel(&self, run: &str, channel: &str) -> Result<(), Error> {
         let invalid = |message: String| Error::new(Code::InvalidRequest, message);
         if channel.len() > MAX_CHANNEL {
             return Err(invalid(format!("the name `{}` is longer than {MAX_CHANNEL} bytes", shorten(channel, 40))));
         }
-        let live = self.driven().runs.get(run).and_then(|(_, workflow)| workflow.clone());
+        let live = self.driver(run).and_then(|driver| driver.workflow);
         let workflow = match live {
             Some(workflow) => workflow,
             None => {
@@ -78,7 +106,7 @@ impl Engine {
                         .hint(format!("send to one of its rows, such as `{run}.1`")));
                 }
                 // Another program's workflow cannot be checked here, and its run takes any channel.
-                let Ok(workflow) = pinned(&creation, self.registry()) else { return Ok(()) };
+                let Ok(workflow) = self.pinned(&creation) else { return Ok(()) };
                 workflow
             }
         };
@@ -93,9 +121,10 @@ impl Engine {
 
     /// Cancels a step, or with the root address the run, and returns when that has stopped. If nobody drives the run,
     /// this process runs its `finally`.
-    pub async fn cancel(&self, run: &str, step: &Address, by: &str) -> Result<Driven, Error> {
-        let request = Request::Cancel { step: step.clone(), by: by.to_owned() };
-        let options = DriveOptions { wait_for_timers: true, only_stops: !step.is_root(), ..DriveOptions::default() };
+    pub async fn cancel(&self, run: &str, step: &Address, by: &Caller) -> Result<Driven, Error> {
+        let mut request: Request = Action::Cancel { step: step.clone() }.by(by);
+        let (only_stops, unattended) = (!step.is_root(), by.is_client);
+        let options = DriveOptions { wait_for_timers: true, only_stops, unattended, ..DriveOptions::default() };
         loop {
             let (standing, _) = self.look(run, None).await?;
             match standing.summary.status {
@@ -112,6 +141,7 @@ impl Engine {
                     _ => Ok(driven),
                 };
             }
+            request.by.receipt = None;
             let has_stopped = |summary: &Summary| !step.is_root() && unsettled(summary, step).is_empty();
             let summary = self.wait(run, standing, step, PATIENCE, has_stopped).await?;
             // An owner that paused or died meanwhile has left the rest to this process.
@@ -123,18 +153,15 @@ impl Engine {
     }
 
     /// Has the run's owner start nothing new and give running steps `grace`. Returns when the run has stopped.
-    pub async fn pause(&self, run: &str, grace: Duration) -> Result<Driven, Error> {
+    pub async fn pause(&self, run: &str, grace: Duration, by: &Caller) -> Result<Driven, Error> {
         let standing = self.standing(run).await?;
         if standing.summary.status.is_final() {
             return Err(has_ended(&standing.summary));
         }
-        match self.post(run, &Request::Pause { grace_ms: grace.as_millis() as u64 }).await? {
-            Posted::Taken => drop(self.wait(run, standing, &Address::root(), grace + PATIENCE, |_| false).await?),
-            // The run has not stopped while the processes of a dead owner go on.
-            Posted::Unowned(_owned) => {
-                let Standing { creation, summary, .. } = self.standing(run).await?;
-                end_cut_ops(self.registry(), &creation.nonce, &summary).await?;
-            }
+        let request = Action::Pause { grace_ms: grace.as_millis() as u64 }.by(by);
+        match self.post(run, &request).await? {
+            Posted::Taken(_) => drop(self.wait(run, standing, &Address::root(), grace + PATIENCE, |_| false).await?),
+            Posted::Unowned(owned) => drop(owned.record(request).await?),
         }
         Ok(self.report(run).await?.into())
     }

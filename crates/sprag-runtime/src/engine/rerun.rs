@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sprag_core::journal::{Creation, Event, History, Rerun};
 use sprag_core::plan::Workflow;
-use sprag_core::{Code, Error};
+use sprag_core::{Address, Code, Error, Map, Value};
 
 use super::{Engine, NewRun, status_of};
 use crate::Batch;
@@ -45,6 +45,44 @@ pub(crate) fn history(
     Ok(Some((history, turn)))
 }
 
+fn fields_of(object: &Value, mut is_kept: impl FnMut(&str) -> bool) -> Map {
+    let fields = object.as_object().into_iter().flat_map(Map::iter);
+    fields.filter(|(name, _)| is_kept(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// How a rerun differs from the run before it.
+impl NewRun {
+    /// Leaves out the inputs that an edit has taken out of the workflow, and returns their names.
+    pub fn drop_undeclared_inputs(&mut self) -> Vec<String> {
+        let (declared, mut dropped) = (self.workflow.inputs().fields(), Vec::new());
+        let kept = fields_of(&self.inputs, |name| {
+            let is_declared = declared.is_none_or(|all| all.iter().any(|field| &*field.name == name));
+            dropped.extend((!is_declared).then(|| name.to_owned()));
+            is_declared
+        });
+        self.inputs = kept.into();
+        dropped
+    }
+
+    /// For a batch, these take the place of each row's too.
+    pub fn override_inputs(&mut self, given: &Map) {
+        let mut inputs = fields_of(&self.inputs, |_| true);
+        given.iter().for_each(|(name, value)| drop(inputs.insert(name.clone(), value.clone())));
+        self.inputs = inputs.into();
+        for row in self.batch.iter_mut().flat_map(|batch| &mut batch.rows).flatten() {
+            *row = fields_of(row, |name| given.get(name).is_none()).into();
+        }
+    }
+
+    /// Nothing is reused from the step `from` on, not even a value that an earlier rerun was given.
+    pub fn reuse_until(&mut self, from: Option<Address>) {
+        if let Some(rerun) = &mut self.rerun {
+            rerun.set.retain(|step, _| from.as_ref().is_none_or(|from| self.workflow.is_above(step, from)));
+            rerun.from = from;
+        }
+    }
+}
+
 impl Engine {
     /// A new run from the final run `of`, with `workflow`, which `Engine::creation` helps to find again.
     pub async fn rerun_of(&self, of: &str, workflow: Arc<Workflow>) -> Result<NewRun, Error> {
@@ -62,6 +100,9 @@ impl Engine {
         set.retain(|step, _| workflow.check_address(step).is_ok());
         Ok(NewRun {
             thread: earlier.thread,
+            tenant: earlier.tenant,
+            goal: earlier.goal,
+            slot: earlier.slot,
             limits: earlier.limits,
             durability: Some(earlier.durability),
             batch: earlier.batch.as_ref().map(Batch::from_value).transpose()?,
@@ -71,12 +112,12 @@ impl Engine {
     }
 
     /// Gives a rerun its family's seed, and returns the change that enters it there.
-    pub(super) async fn join_family(&self, run: &str, creation: &mut Creation) -> Result<Vec<RecordChange>, Error> {
-        let Some(Rerun { of, .. }) = creation.rerun.clone() else { return Ok(Vec::new()) };
+    pub(super) async fn join_family(&self, run: &str, creation: &mut Creation) -> Result<Option<RecordChange>, Error> {
+        let Some(Rerun { of, .. }) = creation.rerun.clone() else { return Ok(None) };
         creation.seed = self.creation(&of).await?.seed;
         let seed = creation.seed.clone();
         let (key, version, mut members) = self.with_store(move |store| family(&**store, &seed)).await?;
         members.extend(members.is_empty().then_some(of).into_iter().chain([run.to_owned()]));
-        Ok(vec![RecordChange { key, expect: Some(version), value: Some(to_record(&members)?) }])
+        Ok(Some(RecordChange { key, expect: Some(version), value: Some(to_record(&members)?) }))
     }
 }

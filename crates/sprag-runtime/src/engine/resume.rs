@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use sprag_core::journal::Status;
 use sprag_core::plan::{Durability, Workflow};
 use sprag_core::{Code, Error};
 
 use super::{Engine, Owned, status_of};
-use crate::drive::{Opened, pinned};
-use crate::inbox::Request;
+use crate::drive::Opened;
 use crate::journal::Standing;
+use crate::request::{Action, Request};
+use crate::store::RunRow;
 use crate::{DriveOptions, Driving};
 
 enum Found {
@@ -16,7 +18,7 @@ enum Found {
     Batch(Box<Standing>, Arc<Workflow>),
     /// This program cannot drive it.
     Foreign(Box<Standing>, Error),
-    /// It is final, or it ran with `durability: none`.
+    /// It is final, or it ran with `durability: none`, or it is held and nothing is to stop.
     Over(Box<Standing>),
 }
 
@@ -30,14 +32,28 @@ pub(super) fn not_resumable(run: &str) -> Error {
 
 impl Standing {
     pub(super) fn is_resumable(&self) -> bool {
-        !self.has_started || self.creation.durability != Durability::None || self.creation.batch.is_some()
+        !self.has_started || self.summary.origin.is_durable
     }
 }
 
 impl Engine {
-    /// Drives a run on. A final run is left as it is.
+    /// Drives a run on. A final or held run is left as it is.
     pub async fn resume(&self, run: &str, options: DriveOptions) -> Result<Driving, Error> {
         self.resume_as(run, options, None, None).await
+    }
+
+    /// Drives a run on if it has no owner and `is_wanted` holds for its row once it is owned.
+    pub async fn take_up(
+        &self,
+        run: &str,
+        options: DriveOptions,
+        is_wanted: impl FnOnce(&RunRow) -> bool,
+    ) -> Result<Option<Driving>, Error> {
+        let Some(owned) = self.try_own(run).await? else { return Ok(None) };
+        if !is_wanted(&self.row(run).await?) {
+            return Ok(None);
+        }
+        self.drive_owned(owned, options, None, None).await.map(Some)
     }
 
     /// `workflow` saves checking the run's own again, and must be the same.
@@ -71,10 +87,17 @@ impl Engine {
         first: Option<Request>,
         workflow: Option<Arc<Workflow>>,
     ) -> Result<Driving, Error> {
-        let (run, registry) = (owned.run.clone(), self.registry().clone());
-        let found = self.with_store(move |store| {
+        let (run, engine, action) = (owned.run.clone(), owned.engine.clone(), first.as_ref().map(|it| &it.action));
+        let (stops, ends) = (action.is_some(), matches!(action, Some(Action::Cancel { step }) if step.is_root()));
+        let found = owned.engine.with_store(move |store| {
             let (mut standing, created) = Standing::open(store, &run)?;
-            let workflow = workflow.map_or_else(|| pinned(&standing.creation, &registry), Ok);
+            if store.run(&run)?.as_ref().map(status_of).transpose()? == Some(Status::Held) {
+                standing.catch_up()?;
+                if !stops || (ends && !standing.has_started) {
+                    return Ok(Found::Over(Box::new(standing)));
+                }
+            }
+            let workflow = workflow.map_or_else(|| engine.pinned(&standing.creation), Ok);
             if standing.creation.durability == Durability::None
                 || standing.creation.batch.is_some()
                 || workflow.is_err()
@@ -102,7 +125,11 @@ impl Engine {
                 self.look_back(&owned.run, *standing, &options).await
             }
             Found::Over(standing) => match first {
-                Some(Request::Cancel { step, by }) if step.is_root() => owned.close(*standing, by).await,
+                Some(Request { by, .. }) if ends => owned.close(*standing, by).await,
+                None if standing.summary.status == Status::Held => {
+                    let (report, seq) = (standing.summary.report(&owned.run, false), standing.summary.seq);
+                    Ok(Driving::stopped(self.store(), report.into(), seq))
+                }
                 _ => Err(not_resumable(&owned.run)),
             },
         }

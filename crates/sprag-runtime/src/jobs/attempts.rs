@@ -7,7 +7,7 @@ use std::slice::Iter;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sprag_core::journal::{Attempt, ChildRequest, Permitted, RemarkKind, Round, WORKER_OPS, Wait};
+use sprag_core::journal::{Attempt, ChildRequest, Delivery, Permitted, RemarkKind, Round, WORKER_OPS, Wait};
 use sprag_core::{Code, Effect, Error, Value};
 
 use super::contract::{Assignment, Launched, VALIDATE, Validated, Validation, decode, encode};
@@ -31,6 +31,8 @@ struct Course<'a> {
     turn: u32,
     /// Why the last attempt that was spent failed.
     reasons: Option<String>,
+    /// What the last heartbeat of any attempt said.
+    details: Option<&'a Value>,
     history: Vec<Entry>,
 }
 
@@ -48,7 +50,8 @@ enum Turn {
 
 pub(super) async fn carry_out(context: &Context, spec: &Spec) -> Result<Value, Failure> {
     let (folder, rounds) = (Folder::of(context), context.0.start.rounds.iter());
-    let mut course = Course { context, spec, folder, rounds, attempt: 1, turn: 0, reasons: None, history: Vec::new() };
+    let (reasons, details, history) = Default::default();
+    let mut course = Course { context, spec, folder, rounds, attempt: 1, turn: 0, reasons, details, history };
     let mut blocks = 0;
     loop {
         let reason = match course.until_blocked().await? {
@@ -99,19 +102,28 @@ impl<'a> Course<'a> {
         let (spec, paths) = (self.spec, self.folder.attempt(self.attempt, &self.spec.file));
         let inputs: Vec<String> = spec.inputs.iter().map(|input| self.folder.in_workspace(input)).collect();
         let may_write = self.context.effect() != Effect::Read;
-        let prompt =
-            texts::prompt(spec, self.folder.workspace(), (&paths, &inputs), may_write, self.reasons.as_deref());
+        let earlier = (self.reasons.as_deref(), self.details);
+        let prompt = texts::prompt(spec, self.folder.workspace(), (&paths, &inputs), may_write, earlier);
         let prepare = Prepare { paths: paths.clone(), prompt, inputs, is_first: self.turn == 1 };
         let digests = match self.ask("prepare", Part::Prepare.name(), &prepare).await? {
             Prepared::Ready { digests } => digests,
             Prepared::Unreadable { reason } => return Ok(Turn::Unprepared(reason)),
         };
-        let (launched, was_given) = match &spec.worker {
-            Some((worker, is_harness)) => (self.launch(worker, *is_harness, &prepare).await?, true),
-            None => (Launched::Finished, self.hand_out(&prepare)?),
+        let (launched, was_given, delivery) = match &spec.worker {
+            Some((worker, is_harness)) => {
+                (self.launch(worker, *is_harness, &prepare).await?, true, Delivery::default())
+            }
+            None => match self.hand_out(&prepare)? {
+                // Whatever such a worker has written may be half done.
+                Round { has_expired: true, .. } => {
+                    (Launched::Failed { reason: "the worker's lease ran out".into() }, true, Delivery::default())
+                }
+                round => (Launched::Finished, round.was_handed_out, round.delivery.clone()),
+            },
         };
         let is_finished = matches!(launched, Launched::Finished);
-        let collect = Collect { paths, inputs: prepare.inputs.into_iter().zip(digests).collect(), is_finished };
+        let inputs = prepare.inputs.into_iter().zip(digests).collect();
+        let collect = Collect { paths, inputs, is_finished, delivery };
         Ok(match (self.ask("collect", Part::Collect.name(), &collect).await?, launched) {
             (Collected::Problem { report }, _) => Turn::Problem(report),
             (_, Launched::NotLaunched { reason }) => Turn::NotLaunched(reason),
@@ -144,8 +156,8 @@ impl<'a> Course<'a> {
         Ok(launched.unwrap_or(Launched::Finished))
     }
 
-    /// Offers the attempt until a `step` closes it, and returns whether it was handed out meanwhile.
-    fn hand_out(&mut self, Prepare { paths, .. }: &Prepare) -> Result<bool, Failure> {
+    /// Offers the attempt until a `step`, its claimant or the end of a lease closes it.
+    fn hand_out(&mut self, Prepare { paths, .. }: &Prepare) -> Result<&'a Round, Failure> {
         let round = self.wait(Wait::Job(Attempt {
             attempt: self.attempt,
             prompt_path: paths.prompt.clone(),
@@ -153,8 +165,11 @@ impl<'a> Course<'a> {
             problem_path: paths.problem.clone(),
             launch: self.spec.launch.clone(),
             handed_out: false,
+            lease: None,
+            details: self.details.cloned(),
         }))?;
-        Ok(round.was_handed_out)
+        self.details = round.details.as_ref().or(self.details);
+        Ok(round)
     }
 
     async fn judge(&self, copy: Copied) -> Result<Turn, Failure> {

@@ -6,6 +6,7 @@ mod attempts;
 mod contract;
 mod folder;
 mod inputs;
+mod leases;
 mod parts;
 mod remarks;
 mod spec;
@@ -14,6 +15,8 @@ mod texts;
 pub use contract::{Assignment, Launched, VALIDATE, Validated, Validation, decode, encode, part};
 pub use folder::{FOLDER, set_aside};
 pub(crate) use inputs::fingerprint;
+pub(crate) use leases::{leased, offered};
+pub(crate) use parts::{MAX_OUTPUT, prompt_of};
 pub(crate) use remarks::addressee;
 pub use spec::WORKERS;
 

@@ -7,14 +7,15 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sprag_core::catalog::Signature;
-use sprag_core::{Code, Error, Value};
+use sprag_core::journal::{Body, Delivery, Event};
+use sprag_core::{Address, Code, Error, Value};
 
 use super::contract::{decode, encode, part};
 use super::folder::{Paths, files_below, is_there, make_room, spare_of, store};
 use super::inputs::fingerprint;
 use crate::{BoxFuture, Context, Failure, Op};
 
-const MAX_OUTPUT: u64 = 16 << 20;
+pub(crate) const MAX_OUTPUT: u64 = 16 << 20;
 /// How much of a problem file is quoted.
 const MAX_PROBLEM: usize = 16 << 10;
 const MAX_KEPT: usize = 10_000;
@@ -55,6 +56,7 @@ pub(super) struct Collect {
     pub inputs: Vec<(String, String)>,
     /// Otherwise only a problem file counts.
     pub is_finished: bool,
+    pub delivery: Delivery,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -115,6 +117,12 @@ impl Op for Part {
     }
 }
 
+/// The prompt, if the event is the one that prepares an attempt of `job`.
+pub(crate) fn prompt_of<'a>(job: &Address, event: &'a Event) -> Option<&'a str> {
+    let (Body::StepStarted { op, args, .. } | Body::StepReused { op, args, .. }) = &event.body else { return None };
+    args.get("prompt").filter(|_| **op == *Part::Prepare.name() && event.step.is_within(job))?.as_str()
+}
+
 fn with<A: DeserializeOwned, R: Serialize>(
     args: &Value,
     work: impl FnOnce(A) -> Result<R, Failure>,
@@ -162,7 +170,13 @@ fn head(path: impl AsRef<Path>, most: u64) -> io::Result<Vec<u8>> {
     Ok(data)
 }
 
-fn collect(Collect { paths, inputs, is_finished }: Collect, secrets: &[String]) -> Result<Collected, Failure> {
+fn collect(
+    Collect { paths, inputs, is_finished, delivery }: Collect,
+    secrets: &[String],
+) -> Result<Collected, Failure> {
+    for (path, text) in [(&paths.output, delivery.output), (&paths.problem, delivery.problem)] {
+        text.map(|text| store(Path::new(path), text.as_bytes())).transpose().map_err(unusable(path))?;
+    }
     let has = |path: &String| is_there(Path::new(path)).map_err(unusable(path));
     if has(&paths.problem)? {
         return Ok(Collected::Problem { report: problem(&paths.problem, secrets) });

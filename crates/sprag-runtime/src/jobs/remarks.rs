@@ -6,7 +6,7 @@ use sprag_core::{Address, Code, Error, suggest};
 /// The job to record a remark at. A stop that names none is about the run.
 pub(crate) fn addressee(summary: &Summary, job: Option<Address>, kind: RemarkKind) -> Result<Address, Error> {
     if summary.status.is_final() {
-        return Err(crate::inbox::has_ended(summary));
+        return Err(crate::request::has_ended(summary));
     }
     let (fits, wanted): (fn(&Wait) -> bool, _) = match kind {
         RemarkKind::Stop if job.as_ref().is_none_or(Address::is_root) => return Ok(Address::root()),

@@ -1,5 +1,6 @@
 //! What a worker reads, and what whoever meets a block reads.
 
+use sprag_core::Value;
 use sprag_core::journal::Permitted;
 use sprag_core::redact::redact;
 
@@ -26,7 +27,7 @@ pub(super) fn prompt(
     workspace: &str,
     (Paths { output, problem, .. }, inputs): (&Paths, &[String]),
     may_write: bool,
-    reasons: Option<&str>,
+    (reasons, details): (Option<&str>, Option<&Value>),
 ) -> String {
     let gap = if spec.prompt.ends_with('\n') { "\n" } else { "\n\n" };
     let mut text = format!("{}{gap}---\n\nThe workspace is `{workspace}`.", spec.prompt);
@@ -42,6 +43,9 @@ pub(super) fn prompt(
     );
     if let Some(reasons) = reasons {
         text += &format!("\nAn earlier attempt was not accepted, for these reasons:\n\n{}", quoted(reasons));
+    }
+    if let Some(details) = details {
+        text += &format!("\nAn earlier worker last reported this progress:\n\n{}", quoted(&details.to_text()));
     }
     text
 }

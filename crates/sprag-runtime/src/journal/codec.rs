@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sprag_core::journal::{Body, Creation, Event, Summary};
+use sprag_core::journal::{Body, Creation, Event, Marks, Summary};
 use sprag_core::{Code, Error, Spent, Totals};
 
 use crate::store::{Blob, Chunk, Progress, Store, pack, unpack};
@@ -38,17 +38,20 @@ impl Encoded {
 }
 
 /// What a run's row holds besides its status, so that lists and batches need not read its events.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Sums {
     pub usage: Totals,
     pub spent: Spent,
     pub events: u64,
+    #[serde(default, skip_serializing_if = "Marks::is_empty")]
+    pub marks: Marks,
 }
 
 pub(crate) fn progress(summary: &Summary) -> Result<Progress, Error> {
-    let sums = Sums { usage: summary.usage, spent: summary.spent, events: summary.seq };
+    let sums = Sums { usage: summary.usage, spent: summary.spent, events: summary.seq, marks: summary.marks.clone() };
     let sums = serde_json::to_string(&sums).map_err(unwritable)?;
-    Ok(Progress { status: summary.status.as_str().into(), updated_at: summary.time, summary: sums })
+    let (status, places) = (summary.status.as_str().into(), crate::queues::places(summary));
+    Ok(Progress { status, updated_at: summary.time, summary: sums, places })
 }
 
 pub fn to_record(value: &impl Serialize) -> Result<Vec<u8>, Error> {

@@ -44,6 +44,8 @@ pub(crate) struct Log {
     on_disk: u64,
     /// Why no more is committed, and the append that failed if it may be tried again.
     broken: Option<(Error, Option<Box<Append>>)>,
+    /// It is broken because a record had another version.
+    is_overtaken: bool,
     feed: Option<Arc<Feed>>,
     /// Events that watchers have not been given. Some must be on disk first.
     withheld: VecDeque<Event>,
@@ -68,11 +70,16 @@ impl Log {
             is_urgent: false,
             under_way: None,
             broken: None,
+            is_overtaken: false,
             feed: None,
             withheld: VecDeque::new(),
             turn: None,
             kept_values: HashSet::new(),
         }
+    }
+
+    pub fn run(&self) -> &str {
+        &self.run
     }
 
     pub fn feed(&mut self, feed: Arc<Feed>) {
@@ -138,8 +145,8 @@ impl Log {
     pub fn publish(&mut self) {
         let is_early = |event: &Event| event.seq > self.on_disk && is_binding(event);
         let count = self.withheld.iter().position(is_early).unwrap_or(self.withheld.len());
-        if let Some(feed) = self.feed.as_ref().filter(|_| count > 0) {
-            feed.publish(self.withheld.drain(..count));
+        if let Some(feed) = &self.feed {
+            feed.publish(self.withheld.drain(..count), self.on_disk);
         }
     }
 
@@ -192,6 +199,10 @@ impl Log {
         self.broken.as_ref().map(|(error, _)| error)
     }
 
+    pub fn is_overtaken(&self) -> bool {
+        self.is_overtaken
+    }
+
     /// Begins a commit, if one is called for and none is under way.
     pub fn flush(&mut self, now: Time) {
         let enough = if self.durability == Durability::Exit { SPILL } else { WORTH };
@@ -224,7 +235,10 @@ impl Log {
             // Events that were not kept follow at no cost.
             Ok(Commit::Done) if self.waiting.size == 0 && self.records.is_empty() => self.on_disk = self.summary.seq,
             Ok(Commit::Done) => self.on_disk = *last,
-            Ok(Commit::Refused(conflict)) => self.broken = Some((self.refusal(&conflict), None)),
+            Ok(Commit::Refused(conflict)) => {
+                self.is_overtaken = matches!(conflict, Conflict::Record(_));
+                self.broken = Some((self.refusal(&conflict), None));
+            }
             Ok(Commit::Failed(error, append)) => self.broken = Some((error, Some(append))),
             Err(_) => self.broken = Some((gone(), None)),
         }
@@ -253,7 +267,7 @@ impl Log {
     pub async fn commit(&mut self) -> Result<(), Error> {
         self.end_commit().await;
         if let Some((_, Some(append))) = self.broken.take_if(|(_, append)| append.is_some()) {
-            self.under_way = Some((self.writer.submit(*append), self.on_disk));
+            self.under_way = Some((self.writer.submit_again(*append), self.on_disk));
             self.end_commit().await;
         }
         self.hurry();

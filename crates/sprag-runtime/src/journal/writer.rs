@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use sprag_core::{Code, Error};
 use tokio::sync::oneshot;
 
-use crate::store::{Append, Conflict, Store};
+use crate::store::{Append, Conflict, Scope, Store};
 
 pub(crate) enum Commit {
     Done,
@@ -15,7 +15,10 @@ pub(crate) enum Commit {
 }
 
 #[derive(Clone)]
-pub(crate) struct Writer(mpsc::Sender<(Append, oneshot::Sender<Commit>)>);
+pub(crate) struct Writer {
+    queue: mpsc::Sender<(Append, oneshot::Sender<Commit>)>,
+    scope: Scope,
+}
 
 impl Writer {
     /// The thread ends when the last clone is dropped.
@@ -28,15 +31,26 @@ impl Writer {
             }
         };
         match std::thread::Builder::new().name("sprag-journal".into()).spawn(work) {
-            Ok(_) => Ok(Self(sender)),
+            Ok(_) => Ok(Self { queue: sender, scope: Scope::All }),
             Err(error) => Err(Error::new(Code::StoreFailed, format!("cannot start the journal's thread: {error}"))),
         }
     }
 
-    pub fn submit(&self, append: Append) -> oneshot::Receiver<Commit> {
+    /// The same thread, for one tenant's appends.
+    pub fn within(&self, scope: Scope) -> Self {
+        Self { queue: self.queue.clone(), scope }
+    }
+
+    pub fn submit(&self, mut append: Append) -> oneshot::Receiver<Commit> {
+        self.scope.confine(&mut append);
+        self.submit_again(append)
+    }
+
+    /// For an append that came back with `Commit::Failed`.
+    pub fn submit_again(&self, append: Append) -> oneshot::Receiver<Commit> {
         let (reply, commit) = oneshot::channel();
         // Without the thread the reply is dropped, which the receiver reports.
-        drop(self.0.send((append, reply)));
+        drop(self.queue.send((append, reply)));
         commit
     }
 
@@ -56,7 +70,8 @@ pub(super) fn gone() -> Error {
 fn commit(store: &dyn Store, appends: Vec<Append>, replies: Vec<oneshot::Sender<Commit>>) {
     let commits: Vec<Commit> = match store.append(&appends) {
         Ok(outcomes) => {
-            outcomes.into_iter().map(|outcome| outcome.map_or_else(Commit::Refused, |()| Commit::Done)).collect()
+            let refused = |conflict: Conflict| Commit::Refused(conflict.inner());
+            outcomes.into_iter().map(|outcome| outcome.map_or_else(refused, |()| Commit::Done)).collect()
         }
         Err(error) => appends.into_iter().map(|append| Commit::Failed(error.clone(), Box::new(append))).collect(),
     };

@@ -8,7 +8,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use sprag_core::{Code, Error};
 
 use super::rules::{PAGE_BYTES, follows, hex, may_append, next_versions, unknown_run};
-use super::{Append, Chunk, Conflict, Fence, ParentFilter, Record, RunChange, RunFilter, RunRow, Store};
+use super::{
+    Append, Chunk, Conflict, Fence, ParentFilter, Queued, Record, RunChange, RunFilter, RunRow, Store, Stretch,
+};
 
 /// Keeps the whole contract of `Store` until it is dropped.
 #[derive(Default)]
@@ -113,6 +115,13 @@ impl Store for MemoryStore {
             ParentFilter::None => row.parent.is_none(),
             ParentFilter::Of(parent) => row.parent.as_ref() == Some(parent),
         });
+        let rows = rows.filter(|row| {
+            filter.scope.admits(row.tenant.as_deref())
+                && filter.workflow.as_ref().is_none_or(|name| row.workflow == *name)
+                && (filter.statuses.is_empty() || filter.statuses.contains(&row.progress.status))
+                && filter.since.is_none_or(|since| row.created_at >= since)
+                && filter.until.is_none_or(|until| row.created_at < until)
+        });
         Ok(rows.take(filter.limit.unwrap_or(usize::MAX)).cloned().collect())
     }
 
@@ -141,10 +150,32 @@ impl Store for MemoryStore {
         Ok(self.contents().records.get(key).cloned())
     }
 
-    fn records(&self, prefix: &str) -> Result<Vec<Record>, Error> {
+    fn records_after(&self, prefix: &str, after: &str, limit: usize) -> Result<Vec<Record>, Error> {
         let contents = self.contents();
         let from = contents.records.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        Ok(from.take_while(|(key, _)| key.starts_with(prefix)).map(|(_, record)| record.clone()).collect())
+        let found = from.take_while(|(key, _)| key.starts_with(prefix)).filter(|(key, _)| key.as_str() > after);
+        Ok(found.take(limit).map(|(_, record)| record.clone()).collect())
+    }
+
+    fn queue(&self, name: &str, stretch: &Stretch) -> Result<Vec<Queued>, Error> {
+        let mut found = Vec::new();
+        for Run { row, .. } in &self.contents().runs {
+            let places = row.progress.places.iter().filter(|place| place.queue == name && place.rank <= stretch.until);
+            found.extend(places.map(|place| Queued { rank: place.rank, run: row.id.clone() }));
+        }
+        found.retain(|queued| stretch.after.as_ref().is_none_or(|after| queued > after));
+        found.sort();
+        found.truncate(stretch.limit);
+        Ok(found)
+    }
+
+    fn queues(&self, prefix: &str) -> Result<Vec<(String, u64)>, Error> {
+        let (contents, mut lengths) = (self.contents(), BTreeMap::new());
+        let places = contents.runs.iter().flat_map(|run| &run.row.progress.places);
+        for place in places.filter(|place| place.queue.starts_with(prefix)) {
+            *lengths.entry(place.queue.clone()).or_insert(0) += 1;
+        }
+        Ok(lengths.into_iter().collect())
     }
 
     fn own(&self, run: &str) -> Result<Option<Fence>, Error> {

@@ -1,27 +1,33 @@
 //! Where runs are kept: the `Store` trait and its back ends.
 //!
 //! A store knows nothing of what events mean. It keeps runs, their events in chunks, large values by hash, and
-//! versioned records, and it knows who owns each run. Its calls block, so the engine makes them off the async threads.
+//! versioned records, and it knows who owns each run and which queues it stands in. Its calls block, so the engine makes
+//! them off the async threads.
 
 mod memory;
 mod pack;
 mod rules;
 mod sqlite;
+mod tenant;
 
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use sprag_core::{Error, Time};
 
 pub use memory::MemoryStore;
 pub use pack::{pack, unpack};
 pub(crate) use rules::unknown_run;
 pub use sqlite::SqliteStore;
+pub use tenant::Scope;
+pub(crate) use tenant::{TenantStore, outer_key};
 
 /// A run as lists show it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunRow {
     pub id: String,
     pub workflow: String,
+    pub tenant: Option<String>,
     /// The batch that this run is a row of.
     pub parent: Option<String>,
     pub created_at: Time,
@@ -36,6 +42,37 @@ pub struct Progress {
     pub updated_at: Time,
     /// A small JSON document of the engine's, such as the usage so far.
     pub summary: String,
+    /// Where the run stands in queues, once in each at most.
+    pub places: Vec<Place>,
+}
+
+/// Queues let runs be found by what they need, however many others there are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub queue: String,
+    pub rank: i64,
+}
+
+/// A run in a queue. They are ordered by rank, and then by id.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Queued {
+    pub rank: i64,
+    pub run: String,
+}
+
+/// A stretch of a queue.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub after: Option<Queued>,
+    /// The highest rank.
+    pub until: i64,
+    pub limit: usize,
+}
+
+impl Stretch {
+    pub fn first(limit: usize) -> Self {
+        Self { after: None, until: i64::MAX, limit }
+    }
 }
 
 /// Proof of owning a run. Each owner of a run has a higher number than the one before it.
@@ -110,6 +147,14 @@ pub struct RunFilter {
     /// Only those whose id starts with this text.
     pub id_prefix: Option<String>,
     pub parent: ParentFilter,
+    pub scope: Scope,
+    pub workflow: Option<String>,
+    /// Only those whose row has one of these, unless it is empty.
+    pub statuses: Vec<String>,
+    /// Only those made at this time or later.
+    pub since: Option<Time>,
+    /// Only those made before this time.
+    pub until: Option<Time>,
     /// Only those made before the run with this id: the cursor of the next page.
     pub before: Option<String>,
     pub limit: Option<usize>,
@@ -142,8 +187,18 @@ pub trait Store: Send + Sync + 'static {
 
     fn record(&self, key: &str) -> Result<Option<Record>, Error>;
 
-    /// The records whose keys start with `prefix`, in the order of their keys.
-    fn records(&self, prefix: &str) -> Result<Vec<Record>, Error>;
+    /// Up to `limit` records whose keys start with `prefix` and sort after `after`, in the order of their keys.
+    fn records_after(&self, prefix: &str, after: &str, limit: usize) -> Result<Vec<Record>, Error>;
+
+    /// All records whose keys start with `prefix`.
+    fn records(&self, prefix: &str) -> Result<Vec<Record>, Error> {
+        self.records_after(prefix, "", usize::MAX)
+    }
+
+    fn queue(&self, name: &str, stretch: &Stretch) -> Result<Vec<Queued>, Error>;
+
+    /// The queues that hold runs and whose names start with `prefix`, in order, each with its length.
+    fn queues(&self, prefix: &str) -> Result<Vec<(String, u64)>, Error>;
 
     /// Takes a run that exists. `None` if it has a live owner, in this process or another.
     fn own(&self, run: &str) -> Result<Option<Fence>, Error>;

@@ -30,7 +30,7 @@ pub struct Cli {
 pub enum Command {
     /// Find the errors in workflow files, without running anything
     Check {
-        /// Workflows, in YAML or JSON
+        /// Workflows, in YAML or JSON, or a sprag.yaml
         #[arg(required = true, value_name = "FILE")]
         files: Vec<String>,
     },
@@ -149,6 +149,31 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
         grace: Duration,
     },
+    /// Clear a run's mark as a duplicate or as superseded, so that it can go on
+    Admit {
+        #[command(flatten)]
+        run: Run,
+        #[command(flatten)]
+        then: Then,
+    },
+    /// Mark a run as a duplicate of another. It then starts no work
+    Duplicate {
+        #[command(flatten)]
+        run: Run,
+        /// The run that does the work
+        #[arg(long, value_name = "RUN")]
+        of: String,
+    },
+    /// Mark a run as superseded by another. It then starts no work
+    Supersede {
+        #[command(flatten)]
+        run: Run,
+        /// The run that takes its place
+        #[arg(long, value_name = "RUN")]
+        by: String,
+    },
+    /// Serve a folder's workflows over HTTP, and run its schedules
+    Serve(super::serve::Serve),
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! `check`, and the same check before a run.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -14,13 +15,16 @@ use super::{Exit, Session, inputs, print, text};
 pub fn check(session: &Session, files: &[String]) -> Result<Exit, Error> {
     let (mut located, mut first_refusal) = (Vec::new(), None);
     for file in files {
-        let (workflow, diagnostics) = load(file, &session.folder, &session.registry);
+        let diagnostics = match Path::new(file).ends_with("sprag.yaml") {
+            true => sprag_server::check_settings(file, &session.folder, &session.registry),
+            false => load(file, &session.folder, &session.registry).1,
+        };
         render(&diagnostics);
         located.extend(diagnostics.located());
-        match workflow {
-            Some(_) if session.json => {}
-            Some(_) => print::out(&format!("{}: ok", text::one_line(file)))?,
-            None => {
+        match diagnostics.errors() {
+            0 if session.json => {}
+            0 => print::out(&format!("{}: ok", text::one_line(file)))?,
+            _ => {
                 summarise(file, &diagnostics);
                 first_refusal.get_or_insert_with(|| refusal(&diagnostics));
             }
@@ -56,7 +60,7 @@ pub fn workflow(
     Ok(workflow.map(Arc::new))
 }
 
-fn render(diagnostics: &Diagnostics) {
+pub fn render(diagnostics: &Diagnostics) {
     if !diagnostics.is_empty() {
         print::aside(&format!("{}\n", diagnostics.render(print::has_colour(&std::io::stderr()))));
     }

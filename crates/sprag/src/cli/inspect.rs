@@ -32,8 +32,7 @@ pub async fn list(session: &Session, flags: List) -> Result<Exit, Error> {
     } else if runs.is_empty() {
         print::aside(if flags.status.is_empty() { "There are no runs." } else { "No run has that status." });
     } else {
-        let head = ["RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", "USAGE"].map(String::from).to_vec();
-        print::out(&text::table(&[head].into_iter().chain(runs.iter().map(row)).collect::<Vec<_>>()).join("\n"))?;
+        print::out(&text::table(&table(&runs)).join("\n"))?;
     }
     Ok(Exit::Done)
 }
@@ -54,6 +53,15 @@ async fn matching(engine: &Engine, flags: &List, with_rows: bool) -> Result<Vec<
     }
 }
 
+/// A column that no run has anything for is left out.
+fn table(runs: &[Listed]) -> Vec<Vec<String>> {
+    let head = ["RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", "USAGE", "TENANT", "MARK"].map(String::from).to_vec();
+    let rows: Vec<Vec<String>> = runs.iter().map(row).collect();
+    let is_used: Vec<bool> = (0..head.len()).map(|at| rows.iter().any(|row| !row[at].is_empty())).collect();
+    let used = |row: Vec<String>| row.into_iter().zip(&is_used).filter(|(_, used)| **used).map(|(it, _)| it).collect();
+    [head].into_iter().chain(rows).map(used).collect()
+}
+
 fn row(run: &Listed) -> Vec<String> {
     let took = if run.status.is_final() { text::duration(run.updated_at.since(run.created_at)) } else { "-".into() };
     let usage = text::usage(&run.usage).unwrap_or("-".into());
@@ -64,13 +72,15 @@ fn row(run: &Listed) -> Vec<String> {
         text::time(run.created_at),
         took,
         usage,
+        run.tenant.clone().unwrap_or_else(String::new),
+        report::marks(&run.marks),
     ]
 }
 
 pub async fn events(session: &Session, run: &str, follow: bool) -> Result<Exit, Error> {
     let (engine, run) = session.find(run).await?;
     if follow {
-        return print_events(engine.follow(&run)).await.map(|()| Exit::Done);
+        return print_events(engine.follow(&run, 0).await?).await.map(|()| Exit::Done);
     }
     let mut lines = Lines::default();
     for event in engine.events(&run) {

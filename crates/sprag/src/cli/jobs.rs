@@ -104,10 +104,15 @@ pub async fn step(session: &Session, Step { run, mut grace }: Step) -> Result<Ex
     Ok(if lines.is_some() { Exit::Done } else { Exit::Stopped })
 }
 
+/// A job that was claimed through a server is not this orchestrator's to launch.
+fn is_handed_out(wait: &Wait) -> bool {
+    matches!(wait, Wait::Job(job) if job.lease.is_none())
+}
+
 /// How long until a timer is due, if nothing was handed out and the wait is not worth stopping an orchestrator for.
 fn short_wait(report: &Report) -> Option<Duration> {
     let waits = || report.pending.iter().map(|entry| &entry.wait);
-    let is_idle = report.status == Status::Waiting && !waits().any(|wait| matches!(wait, Wait::Job(_)));
+    let is_idle = report.status == Status::Waiting && !waits().any(is_handed_out);
     let due = waits().filter(|wait| is_idle && matches!(wait, Wait::Timer { .. })).filter_map(Wait::until).min()?;
     Some(due.since(sprag_runtime::now())).filter(|wait| *wait <= SHORT_WAIT)
 }
@@ -115,21 +120,24 @@ fn short_wait(report: &Report) -> Option<Duration> {
 /// All that `step` prints lands in an agent's context, so it says only what that agent needs. A run that was paused
 /// has no word: the step did not finish.
 fn lines(report: &Report) -> Option<Vec<String>> {
-    let has_jobs = report.pending.iter().any(|entry| matches!(entry.wait, Wait::Job(_)));
+    let has_jobs = report.pending.iter().any(|entry| is_handed_out(&entry.wait));
     let (word, kinds): (_, &[&str]) = match report.status {
         Status::Completed => ("done", &[]),
         Status::Failed | Status::Cancelled => ("stopped", &["uncertain"]),
+        Status::Held => ("stopped", &[]),
         Status::Uncertain => ("uncertain", &["uncertain"]),
         Status::Blocked => ("blocked", &["block", "limit"]),
         Status::Waiting if has_jobs => ("launch", &["job"]),
-        Status::Waiting => ("waiting", &["question", "approval", "replay", "timer", "message", "thread"]),
+        Status::Waiting => ("waiting", &["question", "approval", "replay", "timer", "message", "thread", "job"]),
         _ => return None,
     };
     let why = match &report.error {
         Some(error) => Some(format!("{}: {}", error.code, sprag_core::value::shorten(&error.to_string(), 300))),
+        None if report.status == Status::Held => Some(format!("the run is held: {}", report::marks(&report.marks))),
         None => (report.status == Status::Cancelled).then(|| "the run was cancelled".to_owned()),
     };
-    let entries = report.pending.iter().filter(|entry| kinds.contains(&entry.wait.kind())).map(line);
+    let entries = report.pending.iter().filter(|entry| kinds.contains(&entry.wait.kind()));
+    let entries = entries.filter(|entry| word != "launch" || is_handed_out(&entry.wait)).map(line);
     Some([word.to_owned()].into_iter().chain(why.as_deref().map(text::one_line)).chain(entries).collect())
 }
 
@@ -137,6 +145,7 @@ fn line(Pending { id, wait, .. }: &Pending) -> String {
     // Its spaces are part of a path.
     let path = |path: &str| text::clean(path).replace('\n', "\\n");
     let what = match wait {
+        Wait::Job(job) if job.lease.is_some() => "claimed by another worker".to_owned(),
         Wait::Job(job) if job.launch.is_empty() => format!("`{}`", path(&job.prompt_path)),
         Wait::Job(job) => {
             let launch = text::harmless_json(Value::from(job.launch.clone()).to_string());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sprag_core::journal::Creation;
 use sprag_core::plan::Workflow;
 use sprag_core::resources::Swaps;
-use sprag_core::{Address, Error, Map, Value};
+use sprag_core::{Address, Error, Map};
 use sprag_runtime::{Disk, Engine, NewRun};
 
 use super::args::{Drive, LimitFlags, New, Rerun};
@@ -90,27 +90,23 @@ async fn rerun_of(
 ) -> Result<NewRun, Error> {
     let mut new = engine.rerun_of(of, workflow.clone()).await?;
     let given = inputs::read(&flags.inputs, workflow.inputs())?;
-    let mut kept = still_declared(&new.inputs, &workflow);
-    given.iter().for_each(|(name, value)| drop(kept.insert(name.clone(), value.clone())));
+    for name in new.drop_undeclared_inputs() {
+        print::note(&format!("the workflow no longer takes the input `{name}`, so it is left out"));
+    }
+    new.override_inputs(&given);
+    new.reuse_until(flags.from.as_deref().map(Address::from));
     match (&mut new.batch, &flags.out) {
         (None, None) => {}
         (None, Some(_)) => return Err(invalid(format!("`--out` is for a batch, and `{of}` is not one"))),
         (Some(batch), out) => {
-            rows::row_type(&workflow, &kept)?;
-            batch
-                .rows
-                .iter_mut()
-                .flatten()
-                .for_each(|row| *row = fields_of(row, |name| given.get(name).is_none()).into());
+            rows::row_type(&workflow, new.inputs.as_object().unwrap_or(&given))?;
             if let Some(out) = out {
                 batch.out = Some(rows::out(session, out, files_of(&workflow, &new.workspace))?);
             }
         }
     }
-    (new.id, new.inputs, new.limits) = (flags.id.clone(), kept.into(), inputs::limits(&flags.limits)?.or(new.limits));
+    (new.id, new.limits) = (flags.id.clone(), inputs::limits(&flags.limits)?.or(new.limits));
     if let Some(rerun) = &mut new.rerun {
-        rerun.from = flags.from.as_deref().map(Address::from);
-        rerun.set.retain(|step, _| rerun.from.as_ref().is_none_or(|from| workflow.is_above(step, from)));
         let given = inputs::pairs(&flags.set, "--set", "ADDRESS=JSON")?;
         for step in rerun.set.keys().filter(|step| given.iter().all(|(named, _)| *named != step.as_str())) {
             print::note(&format!("`{step}` keeps the value that `--set` gave it; `--from` would run it"));
@@ -120,22 +116,6 @@ async fn rerun_of(
         }
     }
     Ok(new)
-}
-
-/// The earlier inputs, less those that an edit has taken out of the workflow.
-fn still_declared(inputs: &Value, workflow: &Workflow) -> Map {
-    fields_of(inputs, |name| {
-        let is_declared = workflow.inputs().fields().is_none_or(|all| all.iter().any(|field| &*field.name == name));
-        if !is_declared {
-            print::note(&format!("the workflow no longer takes the input `{name}`, so it is left out"));
-        }
-        is_declared
-    })
-}
-
-fn fields_of(object: &Value, is_kept: impl Fn(&str) -> bool) -> Map {
-    let fields = object.as_object().into_iter().flat_map(Map::iter);
-    fields.filter(|(name, _)| is_kept(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 /// A workflow's path is recorded as seen from its run's workspace, so that a later rerun finds it from anywhere.

@@ -14,6 +14,7 @@ mod print;
 mod report;
 mod requests;
 mod rows;
+mod serve;
 mod session;
 mod show;
 mod signals;
@@ -23,6 +24,7 @@ mod text;
 use std::process::ExitCode;
 
 use clap::Parser;
+use sprag_core::journal::Mark;
 use sprag_core::{Code, Error};
 use sprag_runtime::Registry;
 
@@ -47,8 +49,11 @@ pub(crate) fn main(registry: Registry) -> ExitCode {
 fn on_runtime(cli: Cli, registry: Registry) -> Result<Exit, Error> {
     let session = Session::new(registry, cli.store, cli.json)?;
     let work = move || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK).build();
-        let runtime = runtime.map_err(no_thread)?;
+        let mut builder = match cli.command {
+            Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+            _ => tokio::runtime::Builder::new_current_thread(),
+        };
+        let runtime = builder.enable_all().thread_stack_size(STACK).build().map_err(no_thread)?;
         let outcome = runtime.block_on(dispatch(&session, cli.command));
         // An op's blocking work that was given up on must not hold the process.
         runtime.shutdown_background();
@@ -82,6 +87,14 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
         Command::Send(send) => requests::send(session, send).await,
         Command::Cancel { run, step } => requests::cancel(session, &run.run, step).await,
         Command::Pause { run, grace } => requests::pause(session, &run.run, grace).await,
+        Command::Admit { run, then } => requests::admit(session, &run.run, then).await,
+        Command::Duplicate { run, of } => {
+            requests::mark(session, &run.run, &of, |of| Mark::Duplicate { of, score: None }).await
+        }
+        Command::Supersede { run, by } => {
+            requests::mark(session, &run.run, &by, |successor| Mark::Superseded { successor }).await
+        }
+        Command::Serve(flags) => serve::serve(session, flags).await,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sprag_core::journal::{Pending, Permitted, Report, Status, Wait};
+use sprag_core::journal::{Marks, Pending, Permitted, Report, Status, Wait};
 use sprag_core::plan::Limit;
 use sprag_core::{Code, Error, Totals, Type, Value};
 use sprag_runtime::Tally;
@@ -22,7 +22,13 @@ pub fn headline(report: &Report) -> String {
         status => format!("is {status}"),
     };
     let usage = text::usage(&report.usage).map_or(String::new(), |usage| format!(" ({usage})"));
-    format!("Run {} of {} {standing}{usage}.", report.run, text::one_line(&report.workflow))
+    let marks = if report.marks.is_empty() { String::new() } else { format!(" Marked: {}.", marks(&report.marks)) };
+    format!("Run {} of {} {standing}{usage}.{marks}", report.run, text::one_line(&report.workflow))
+}
+
+pub fn marks(Marks { duplicate_of, superseded_by }: &Marks) -> String {
+    let duplicate = duplicate_of.iter().map(|run| format!("duplicate of {run}"));
+    duplicate.chain(superseded_by.iter().map(|run| format!("superseded by {run}"))).collect::<Vec<_>>().join(", ")
 }
 
 pub fn describe(session: &Session, report: &Report, workspace: &Path) -> String {
@@ -74,7 +80,11 @@ pub fn wait_with(wait: &Wait, call: impl FnOnce(&str, &Value) -> String) -> Stri
             format!("may or may not have happened: {}\n{}{key}", text::shown(&reason.message), call(tool, args))
         }
         Wait::Job(job) => {
-            let state = if job.handed_out { "was handed out" } else { "is ready for a worker" };
+            let state = match &job.lease {
+                Some(lease) => format!("is claimed by {}", text::one_line(&lease.by)),
+                None if job.handed_out => "was handed out".into(),
+                None => "is ready for a worker".into(),
+            };
             format!("{state}, as attempt {}. Its prompt:\n{}", job.attempt, text::clean(&job.prompt_path))
         }
         Wait::Block { reason, record_path, .. } => {
@@ -161,7 +171,9 @@ impl Advice<'_> {
     fn commands(&self, entry: &Pending) -> Vec<String> {
         let (run, id) = (entry.run.as_ref().unwrap_or(&self.report.run).as_str(), entry.id.as_str());
         // A row goes on with its batch, and a live owner acts by itself.
-        let resumes = entry.run.is_none() && self.report.status != Status::Running && !self.report.status.is_final();
+        let resumes = entry.run.is_none()
+            && !matches!(self.report.status, Status::Running | Status::Held)
+            && !self.report.status.is_final();
         let command =
             |words: &[&str]| self.session.command(&[words, if resumes { &["--resume"] } else { &[] }].concat());
         let either = || vec![command(&["approve", run, id]), command(&["deny", run, id])];
@@ -180,6 +192,7 @@ impl Advice<'_> {
                 let caution = "[redacted] hides part of this call. At a terminal's prompt, `show` reveals it.";
                 is_veiled.then(|| label(caution)).into_iter().chain(either()).collect()
             }
+            (Wait::Job(job), _) if job.lease.is_some() => Vec::new(),
             (Wait::Job(_), _) => vec![label("When every worker has finished:"), self.session.command(&["step", run])],
             (Wait::Block { permitted: Permitted::Repair, .. }, _) => {
                 vec![label("After a repair, for fresh attempts:"), self.session.command(&["resume", &self.report.run])]
@@ -223,6 +236,9 @@ impl Advice<'_> {
             }
             Status::Cancelled => ("To run it again and reuse what succeeded".into(), command("rerun")),
             Status::Running => ("To see how far it has come".into(), command("show")),
+            Status::Held => {
+                (format!("To end it:\n    {}\nTo run it all the same", command("cancel")), command("admit"))
+            }
             Status::Queued => ("To drive it".into(), command("resume")),
             Status::Paused if error.is_some() => ("When that is put right".into(), command("resume")),
             _ if pending.iter().all(is_passive) => ("To go on".into(), command("resume")),

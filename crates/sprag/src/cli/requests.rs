@@ -1,10 +1,10 @@
-//! The commands that act on a run from outside: decisions, messages, `cancel` and `pause`.
+//! The commands that act on a run from outside: decisions, messages, marks, `cancel` and `pause`.
 
 use std::time::Duration;
 
-use sprag_core::journal::{Decision, Status};
+use sprag_core::journal::{Decision, Mark, Status};
 use sprag_core::{Address, Error, Value};
-use sprag_runtime::{Driven, Engine, Verdict, user};
+use sprag_runtime::{Caller, Done, Driven, Engine, Verdict};
 
 use super::args::{Drive, Entry, Message, Outcome, Then};
 use super::drive::Attendant;
@@ -36,7 +36,8 @@ pub async fn resolve(session: &Session, entry: Entry, outcome: Outcome, value: O
 
 pub async fn decide(session: &Session, entry: Entry, verdict: Verdict, done: &str) -> Result<Exit, Error> {
     let (engine, run) = session.find(&entry.run.run).await?;
-    let (decided, step) = engine.decide(&run, entry.id.as_deref().map(Address::from), verdict, &user()).await?;
+    let Done { run: decided, step, .. } =
+        engine.decide(&run, entry.id.as_deref().map(Address::from), verdict, &Caller::user()).await?;
     go_on(session, engine, &run, &entry.then, format!("{done} {step} of run {decided}.")).await
 }
 
@@ -49,8 +50,20 @@ pub async fn send(session: &Session, message: Message) -> Result<Exit, Error> {
         (None, _) => "Closed",
     };
     let (engine, run) = session.find(&run.run).await?;
-    engine.send(&run, &channel, value, close).await?;
+    engine.send(&run, &channel, (value, close), &Caller::user()).await?;
     go_on(session, engine, &run, &then, format!("{done} the channel `{channel}` of run {run}.")).await
+}
+
+pub async fn admit(session: &Session, run: &str, then: Then) -> Result<Exit, Error> {
+    let (engine, run) = session.find(run).await?;
+    engine.admit(&run, &Caller::user()).await?;
+    go_on(session, engine, &run, &then, format!("Admitted run {run}.")).await
+}
+
+pub async fn mark(session: &Session, run: &str, other: &str, mark: fn(String) -> Mark) -> Result<Exit, Error> {
+    let (engine, run) = session.find(run).await?;
+    engine.mark(&run, mark(engine.find(other).await?), &Caller::user()).await?;
+    stopped(session, &engine, engine.report(&run).await?.into(), None).await
 }
 
 /// Resumes the run if that was asked for, and otherwise says what was `done` and what is left to do.
@@ -65,9 +78,13 @@ async fn go_on(session: &Session, engine: Engine, run: &str, then: &Then, done: 
     match report.status {
         _ if session.json => print::json(&report),
         status if status == Status::Running || status.is_final() => print::out(&done),
-        _ => {
-            let whole = engine.creation(run).await?.parent.unwrap_or(report.run);
-            print::out(&format!("{done} To go on:\n    {}", session.command(&["resume", &whole])))
+        Status::Held => print::out(&format!("{done} It is held. To go on:\n    {}", session.command(&["admit", run]))),
+        status => {
+            let creation = engine.creation(run).await?;
+            let is_servers = status == Status::Queued && creation.served;
+            let how = if is_servers { "A server takes it from here. Without one" } else { "To go on" };
+            let command = session.command(&["resume", &creation.parent.unwrap_or(report.run)]);
+            print::out(&format!("{done} {how}:\n    {command}"))
         }
     }?;
     Ok(Exit::Done)
@@ -75,13 +92,14 @@ async fn go_on(session: &Session, engine: Engine, run: &str, then: &Then, done: 
 
 pub async fn cancel(session: &Session, run: &str, step: Option<String>) -> Result<Exit, Error> {
     let (engine, run) = session.find(run).await?;
-    let driven = engine.cancel(&run, &step.as_deref().map_or_else(Address::root, Address::from), &user()).await?;
+    let driven =
+        engine.cancel(&run, &step.as_deref().map_or_else(Address::root, Address::from), &Caller::user()).await?;
     stopped(session, &engine, driven, step.map(|step| format!("Cancelled {}. ", text::one_line(&step)))).await
 }
 
 pub async fn pause(session: &Session, run: &str, grace: Duration) -> Result<Exit, Error> {
     let (engine, run) = session.find(run).await?;
-    stopped(session, &engine, engine.pause(&run, grace).await?, None).await
+    stopped(session, &engine, engine.pause(&run, grace, &Caller::user()).await?, None).await
 }
 
 async fn stopped(session: &Session, engine: &Engine, driven: Driven, done: Option<String>) -> Result<Exit, Error> {

@@ -23,6 +23,7 @@ mod reruns;
 mod resume;
 mod rows;
 mod searches;
+mod server;
 mod stopping;
 mod streams;
 mod templates;

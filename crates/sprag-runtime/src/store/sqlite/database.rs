@@ -29,7 +29,7 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
     let mut db = Connection::open_with_flags(path, READ_WRITE)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     db.busy_handler(Some(wait_for_lock))?;
-    db.set_prepared_statement_cache_capacity(32);
+    db.set_prepared_statement_cache_capacity(64);
     Ok(db)
 }
 

@@ -21,7 +21,7 @@ use self::lock::LockFile;
 use self::schema::Position;
 use self::write::Batch;
 use self::writer::{Durable, Writer};
-use super::{Append, Chunk, Conflict, Fence, Record, RunFilter, RunRow, Store};
+use super::{Append, Chunk, Conflict, Fence, Queued, Record, RunFilter, RunRow, Store, Stretch};
 
 /// A handle on the store in a folder. Any number may be open, in any processes; dropping one releases its runs.
 pub struct SqliteStore {
@@ -147,8 +147,16 @@ impl Store for SqliteStore {
         self.read(|db| read::record(db, key))
     }
 
-    fn records(&self, prefix: &str) -> Result<Vec<Record>, Error> {
-        self.read(|db| read::records(db, prefix))
+    fn records_after(&self, prefix: &str, after: &str, limit: usize) -> Result<Vec<Record>, Error> {
+        self.read(|db| read::records(db, prefix, after, limit))
+    }
+
+    fn queue(&self, name: &str, stretch: &Stretch) -> Result<Vec<Queued>, Error> {
+        self.read(|db| read::queue(db, name, stretch))
+    }
+
+    fn queues(&self, prefix: &str) -> Result<Vec<(String, u64)>, Error> {
+        self.read(|db| read::queues(db, prefix))
     }
 
     fn own(&self, run: &str) -> Result<Option<Fence>, Error> {

@@ -6,7 +6,7 @@ use sprag_core::Time;
 use super::fault::{Fault, Result};
 use super::schema::{Position, chunk_checksum, record_checksum, run_checksum};
 use crate::store::rules::{PAGE_BYTES, hex};
-use crate::store::{Chunk, Fence, ParentFilter, Progress, Record, RunFilter, RunRow};
+use crate::store::{Chunk, Fence, ParentFilter, Place, Progress, Queued, Record, RunFilter, RunRow, Scope, Stretch};
 
 /// Where a run stands.
 #[derive(Clone, Copy)]
@@ -27,15 +27,25 @@ pub(super) fn unsigned(row: &Row, column: usize) -> rusqlite::Result<u64> {
     number.try_into().map_err(|_| rusqlite::Error::IntegralValueOutOfRange(column, number))
 }
 
-const SELECT_RUNS: &str = "SELECT id, workflow, parent, created_at, status, updated_at, summary, checksum FROM runs";
+const SELECT_RUNS: &str =
+    "SELECT id, workflow, parent, created_at, status, updated_at, summary, checksum, tenant, places FROM runs";
+
+pub(super) fn places(id: &str, json: &str) -> Result<Vec<Place>> {
+    serde_json::from_str(json).map_err(|_| Fault::Damaged(format!("the row of run `{id}` cannot be read")))
+}
 
 fn run_row(row: &Row) -> Result<RunRow> {
-    let id: String = row.get(0)?;
-    let progress = Progress { status: row.get(4)?, updated_at: Time(row.get(5)?), summary: row.get(6)? };
-    if run_checksum(&id, &progress) != row.get::<_, i64>(7)? {
+    let (id, tenant, json): (String, Option<String>, String) = (row.get(0)?, row.get(8)?, row.get(9)?);
+    let places = places(&id, &json)?;
+    let progress = Progress { status: row.get(4)?, updated_at: Time(row.get(5)?), summary: row.get(6)?, places };
+    if run_checksum(&id, tenant.as_deref(), &progress, &json) != row.get::<_, i64>(7)? {
         return Err(Fault::Damaged(format!("the row of run `{id}` fails its checksum")));
     }
-    Ok(RunRow { id, workflow: row.get(1)?, parent: row.get(2)?, created_at: Time(row.get(3)?), progress })
+    Ok(RunRow { id, workflow: row.get(1)?, tenant, parent: row.get(2)?, created_at: Time(row.get(3)?), progress })
+}
+
+fn most(limit: usize) -> i64 {
+    limit.try_into().unwrap_or(i64::MAX)
 }
 
 pub(super) fn run(db: &Connection, id: &str) -> Result<Option<RunRow>> {
@@ -47,24 +57,35 @@ pub(super) fn runs(db: &Connection, filter: &RunFilter) -> Result<Vec<RunRow>> {
         Some(id) => head(db, id)?.ok_or_else(|| Fault::UnknownRun(id.clone()))?.key,
         None => i64::MAX,
     };
-    let limit = filter.limit.map_or(i64::MAX, |limit| limit.try_into().unwrap_or(i64::MAX));
-    let mut values: Vec<(&str, &dyn ToSql)> = vec![(":before", &before), (":limit", &limit)];
-    // Without statistics SQLite may walk all runs to save itself a sort, so the index is named.
-    let (mut index, parent) = match &filter.parent {
-        ParentFilter::Any => ("", ""),
-        ParentFilter::None => ("INDEXED BY runs_by_parent", "AND parent IS NULL"),
-        ParentFilter::Of(parent) => {
-            values.push((":parent", parent));
-            ("INDEXED BY runs_by_parent", "AND parent = :parent")
-        }
-    };
-    let mut prefix = "";
-    if let Some(text) = filter.id_prefix.as_ref().filter(|text| !text.is_empty()) {
-        values.push((":prefix", text));
+    let (limit, tenant) = (filter.limit.map_or(i64::MAX, most), filter.scope.tenant());
+    let (since, until) = (filter.since.map(|time| time.0), filter.until.map(|time| time.0));
+    let statuses = serde_json::Value::from(filter.statuses.clone()).to_string();
+    let parent = if let ParentFilter::Of(parent) = &filter.parent { Some(parent) } else { None };
+    let prefix = filter.id_prefix.as_ref().filter(|text| !text.is_empty());
+    let tests: [(bool, &str, &str, &dyn ToSql); 7] = [
+        (filter.scope != Scope::All, "tenant IS :tenant", ":tenant", &tenant),
+        (!matches!(filter.parent, ParentFilter::Any), "parent IS :parent", ":parent", &parent),
         // No text holds the byte 0xff, so it sorts after all that can follow the prefix.
-        (index, prefix) = ("INDEXED BY runs_by_id", "AND id >= :prefix AND id < :prefix || x'ff'");
+        (prefix.is_some(), "id >= :prefix AND id < :prefix || x'ff'", ":prefix", &prefix),
+        (filter.workflow.is_some(), "workflow = :workflow", ":workflow", &filter.workflow),
+        (!filter.statuses.is_empty(), "status IN (SELECT value FROM json_each(:statuses))", ":statuses", &statuses),
+        (since.is_some(), "created_at >= :since", ":since", &since),
+        (until.is_some(), "created_at < :until", ":until", &until),
+    ];
+    let mut values: Vec<(&str, &dyn ToSql)> = vec![(":before", &before), (":limit", &limit)];
+    let mut conditions = String::new();
+    for (_, condition, name, value) in tests.into_iter().filter(|(applies, ..)| *applies) {
+        conditions += &format!(" AND {condition}");
+        values.push((name, value));
     }
-    let keys = format!("SELECT key FROM runs {index} WHERE key < :before {parent} {prefix}");
+    // Without statistics SQLite may walk all runs to save itself a sort, so the index is named.
+    let index = match (&filter.parent, &filter.scope) {
+        _ if prefix.is_some() => "INDEXED BY runs_by_id",
+        (ParentFilter::Of(_), _) | (ParentFilter::None, Scope::All | Scope::Only(None)) => "INDEXED BY runs_by_parent",
+        (_, Scope::Only(_)) => "INDEXED BY runs_by_tenant",
+        (ParentFilter::Any, Scope::All) => "",
+    };
+    let keys = format!("SELECT key FROM runs {index} WHERE key < :before{conditions}");
     let sql = format!("{SELECT_RUNS} WHERE key IN ({keys} ORDER BY key DESC LIMIT :limit) ORDER BY key DESC");
     db.prepare_cached(&sql)?.query_and_then(values.as_slice(), run_row)?.collect()
 }
@@ -129,7 +150,22 @@ pub(super) fn record(db: &Connection, key: &str) -> Result<Option<Record>> {
     db.prepare_cached(sql)?.query_and_then([key], record_row)?.next().transpose()
 }
 
-pub(super) fn records(db: &Connection, prefix: &str) -> Result<Vec<Record>> {
-    let sql = "SELECT key, version, checksum, value FROM records WHERE key >= ?1 AND key < ?1 || x'ff' ORDER BY key";
-    db.prepare_cached(sql)?.query_and_then([prefix], record_row)?.collect()
+pub(super) fn records(db: &Connection, prefix: &str, after: &str, limit: usize) -> Result<Vec<Record>> {
+    let sql = "SELECT key, version, checksum, value FROM records
+               WHERE key >= ?1 AND key != ?2 AND key < ?3 || x'ff' ORDER BY key LIMIT ?4";
+    db.prepare_cached(sql)?.query_and_then((prefix.max(after), after, prefix, most(limit)), record_row)?.collect()
+}
+
+pub(super) fn queue(db: &Connection, name: &str, stretch: &Stretch) -> Result<Vec<Queued>> {
+    let sql = "SELECT rank, run FROM places
+               WHERE queue = ?1 AND (rank, run) > (?2, ?3) AND rank <= ?4 ORDER BY rank, run LIMIT ?5";
+    let (rank, run) = stretch.after.as_ref().map_or((i64::MIN, ""), |after| (after.rank, &after.run));
+    let queued = |row: &Row| Ok(Queued { rank: row.get(0)?, run: row.get(1)? });
+    db.prepare_cached(sql)?.query_and_then((name, rank, run, stretch.until, most(stretch.limit)), queued)?.collect()
+}
+
+pub(super) fn queues(db: &Connection, prefix: &str) -> Result<Vec<(String, u64)>> {
+    let sql = "SELECT queue, count(*) FROM places
+               WHERE queue >= ?1 AND queue < ?1 || x'ff' GROUP BY queue ORDER BY queue";
+    db.prepare_cached(sql)?.query_and_then([prefix], |row| Ok((row.get(0)?, unsigned(row, 1)?)))?.collect()
 }

@@ -7,15 +7,18 @@ pub(super) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"sprg");
 pub(super) const FORMAT: i32 = 1;
 pub(super) const PAGE_SIZE: u64 = 4096;
 /// A database is made with a page for its schema and one for each table and index, and is never smaller.
-pub(super) const SMALLEST_SIZE: u64 = 9 * PAGE_SIZE;
+pub(super) const SMALLEST_SIZE: u64 = 11 * PAGE_SIZE;
 
 /// Opening compares these with the database letter by letter, so any edit here is a new format.
-pub(super) const DEFINITIONS: [&str; 7] = [
+pub(super) const DEFINITIONS: [&str; 9] = [
     "CREATE TABLE runs (key INTEGER PRIMARY KEY, fence INTEGER NOT NULL, last_seq INTEGER NOT NULL, id TEXT NOT NULL, \
-     workflow TEXT NOT NULL, parent TEXT, created_at INTEGER NOT NULL, status TEXT NOT NULL, \
-     updated_at INTEGER NOT NULL, summary TEXT NOT NULL, checksum INTEGER NOT NULL)",
+     workflow TEXT NOT NULL, tenant TEXT, parent TEXT, created_at INTEGER NOT NULL, status TEXT NOT NULL, \
+     updated_at INTEGER NOT NULL, summary TEXT NOT NULL, places TEXT NOT NULL, checksum INTEGER NOT NULL)",
     "CREATE UNIQUE INDEX runs_by_id ON runs (id)",
     "CREATE INDEX runs_by_parent ON runs (parent)",
+    "CREATE INDEX runs_by_tenant ON runs (tenant)",
+    "CREATE TABLE places (queue TEXT NOT NULL, rank INTEGER NOT NULL, run TEXT NOT NULL, \
+     PRIMARY KEY (queue, rank, run)) WITHOUT ROWID",
     "CREATE TABLE chunks (position INTEGER PRIMARY KEY, previous_seq INTEGER NOT NULL, first_seq INTEGER NOT NULL, \
      checksum INTEGER NOT NULL, data BLOB NOT NULL)",
     "CREATE TABLE blobs (hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL)",
@@ -61,8 +64,10 @@ pub(super) fn chunk_checksum(position: Position, previous_seq: u32, first_seq: u
     checksum(&[position.0, previous_seq.into(), first_seq.into()], &[data])
 }
 
-pub(super) fn run_checksum(id: &str, progress: &Progress) -> i64 {
-    checksum(&[progress.updated_at.0], &[id.as_bytes(), progress.status.as_bytes(), progress.summary.as_bytes()])
+/// `places` is the JSON of those in `progress`.
+pub(super) fn run_checksum(id: &str, tenant: Option<&str>, progress: &Progress, places: &str) -> i64 {
+    let texts = [id, tenant.unwrap_or(""), &progress.status, &progress.summary, places];
+    checksum(&[progress.updated_at.0], &texts.map(str::as_bytes))
 }
 
 pub(super) fn record_checksum(key: &str, version: i64, value: &[u8]) -> i64 {

@@ -7,7 +7,7 @@ use super::lock::LockFile;
 use super::read::{self, Head};
 use super::schema::{Position, chunk_checksum, record_checksum, run_checksum};
 use crate::store::rules::{follows, may_append, next_versions};
-use crate::store::{Append, Chunk, Conflict, Progress, RecordChange, RunChange, RunRow};
+use crate::store::{Append, Chunk, Conflict, Place, Progress, RecordChange, RunChange, RunRow};
 
 /// What the appends of one transaction have done outside it, or leave to be done.
 pub(super) struct Batch<'a> {
@@ -47,17 +47,7 @@ impl<'a> Batch<'a> {
                     let last_seq = self.add_chunk(db, head.key, head.last_seq, events)?;
                     db.prepare_cached("UPDATE runs SET last_seq = ?2 WHERE key = ?1")?.execute((head.key, last_seq))?;
                 }
-                if let Some(progress @ Progress { status, updated_at, summary }) = progress {
-                    let sql =
-                        "UPDATE runs SET status = ?2, updated_at = ?3, summary = ?4, checksum = ?5 WHERE key = ?1";
-                    db.prepare_cached(sql)?.execute((
-                        head.key,
-                        status,
-                        updated_at.0,
-                        summary,
-                        run_checksum(id, progress),
-                    ))?;
-                }
+                progress.map(|progress| set_progress(db, id, head.key, progress)).transpose()?;
             }
         }
         for blob in &append.blobs {
@@ -84,21 +74,24 @@ impl<'a> Batch<'a> {
             self.taken.push(&row.id);
         }
         let last_seq = self.add_chunk(db, key, 0, events)?;
-        let RunRow { id, workflow, parent, created_at, progress } = row;
-        db.prepare_cached("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)")?.execute((
+        let (RunRow { id, workflow, tenant, parent, created_at, progress }, places) = (row, json(&row.progress.places));
+        let sql = "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)";
+        db.prepare_cached(sql)?.execute((
             key,
             i64::from(own),
             last_seq,
             id,
             workflow,
+            tenant,
             parent,
             created_at.0,
             &progress.status,
             progress.updated_at.0,
             &progress.summary,
-            run_checksum(id, progress),
+            &places,
+            run_checksum(id, tenant.as_deref(), progress, &places),
         ))?;
-        Ok(())
+        move_places(db, id, &[], &progress.places)
     }
 
     /// Gives the number of the chunk's last event.
@@ -128,6 +121,30 @@ fn check<'a>(db: &Connection, change: Option<&'a RunChange>) -> Result<std::resu
             _ => Err(Conflict::Fenced),
         },
     })
+}
+
+fn json(places: &[Place]) -> String {
+    serde_json::json!(places).to_string()
+}
+
+fn set_progress(db: &Connection, id: &str, key: i64, progress: &Progress) -> Result<()> {
+    let mut look = db.prepare_cached("SELECT tenant, places FROM runs WHERE key = ?1")?;
+    let (tenant, old): (Option<String>, String) = look.query_row([key], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let (Progress { status, updated_at, summary, places }, new) = (progress, json(&progress.places));
+    let checksum = run_checksum(id, tenant.as_deref(), progress, &new);
+    let sql = "UPDATE runs SET status = ?2, updated_at = ?3, summary = ?4, places = ?5, checksum = ?6 WHERE key = ?1";
+    db.prepare_cached(sql)?.execute((key, status, updated_at.0, summary, &new, checksum))?;
+    if old == new { Ok(()) } else { move_places(db, id, &read::places(id, &old)?, places) }
+}
+
+fn move_places(db: &Connection, id: &str, old: &[Place], new: &[Place]) -> Result<()> {
+    let leave = "DELETE FROM places WHERE queue = ?1 AND rank = ?2 AND run = ?3";
+    for (sql, from, to) in [(leave, old, new), ("INSERT OR IGNORE INTO places VALUES (?1, ?2, ?3)", new, old)] {
+        for Place { queue, rank } in from.iter().filter(|place| !to.contains(place)) {
+            db.prepare_cached(sql)?.execute((queue, rank, id))?;
+        }
+    }
+    Ok(())
 }
 
 fn record_version(db: &Connection, key: &str) -> Result<u64> {

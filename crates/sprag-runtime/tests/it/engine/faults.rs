@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use sprag_core::journal::{Decision, Status};
 use sprag_core::plan::Durability;
 use sprag_core::{Address, Code};
+use sprag_runtime::Caller;
 use sprag_runtime::Verdict;
 
 use super::{Fate, MODES, Rig, assert_paused_by_the_disk, has};
@@ -56,7 +57,7 @@ async fn a_write_whose_outcome_cannot_be_recorded_is_uncertain_and_never_failed(
         assert_eq!((report.pending[0].id.as_str(), report.pending[0].wait.kind()), ("charge", "uncertain"));
         assert_eq!(rig.resume().await.status, Status::Uncertain);
         let happened = Verdict::Decision(Decision::Completed { value: 5.into() });
-        rig.engine.decide("r", None, happened, "test").await.unwrap();
+        rig.engine.decide("r", None, happened, &Caller::named("test")).await.unwrap();
         assert_eq!(rig.resume().await.status, Status::Completed);
         assert_eq!(writes(&rig), ["charge", "mail"]);
     }
@@ -117,7 +118,10 @@ async fn whichever_commit_fails_and_however_no_write_is_repeated_or_lost() {
                 let has_run = rig.ran().contains(&entry.id.to_string());
                 let truth = if has_run { Decision::Completed { value: 5.into() } } else { Decision::Absent };
                 rig.judge(|_| Fate::Kept);
-                rig.engine.decide("r", Some(entry.id.clone()), Verdict::Decision(truth), "test").await.unwrap();
+                rig.engine
+                    .decide("r", Some(entry.id.clone()), Verdict::Decision(truth), &Caller::named("test"))
+                    .await
+                    .unwrap();
             }
             report = rig.resume().await;
         }
@@ -142,7 +146,7 @@ async fn a_cancel_during_the_commit_of_an_intent_starts_nothing() {
         let mut watcher = driving.watch(0);
         is_reached.recv().await.unwrap();
         let engine = rig.engine.clone();
-        let cancel = tokio::spawn(async move { engine.cancel("r", &Address::root(), "test").await });
+        let cancel = tokio::spawn(async move { engine.cancel("r", &Address::root(), &Caller::named("test")).await });
         while !watcher.next().await.unwrap().unwrap().to_value().unwrap().to_string().contains("stop_requested") {}
         release.send(()).unwrap();
         let report = cancel.await.unwrap().unwrap().report;
@@ -156,7 +160,8 @@ async fn a_decision_that_cannot_be_recorded_is_an_error_and_can_be_given_again()
     let rig = Rig::new();
     assert_eq!(rig.run("steps: [{id: q, ask: {prompt: Well}}]", Durability::Sync).await.status, Status::Waiting);
     rig.judge(|_| Fate::Refused);
-    let answer = || rig.engine.decide("r", None, Verdict::Text("yes".into()), "test");
+    let by = Caller::named("test");
+    let answer = || rig.engine.decide("r", None, Verdict::Text("yes".into()), &by);
     assert_eq!(answer().await.unwrap_err().code, Code::StoreFailed);
     rig.judge(|_| Fate::Kept);
     answer().await.unwrap();

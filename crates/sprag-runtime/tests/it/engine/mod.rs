@@ -9,7 +9,9 @@ use sprag_core::catalog::{Arguments, Signature};
 use sprag_core::journal::{Report, Status};
 use sprag_core::plan::{Bundle, Durability};
 use sprag_core::{Code, Effect, Error, Map, Type, Value};
-use sprag_runtime::store::{Append, Chunk, Conflict, Fence, MemoryStore, Record, RunChange, RunFilter, RunRow, Store};
+use sprag_runtime::store::{
+    Append, Chunk, Conflict, Fence, MemoryStore, Queued, Record, RunChange, RunFilter, RunRow, Store, Stretch,
+};
 use sprag_runtime::{BoxFuture, Context, DriveOptions, Driving, Engine, Failure, NewRun, Op, Registry};
 
 pub const MODES: [Durability; 4] = [Durability::Sync, Durability::Async, Durability::Exit, Durability::None];
@@ -68,8 +70,16 @@ impl Store for Flaky {
         self.inner.record(key)
     }
 
-    fn records(&self, prefix: &str) -> Result<Vec<Record>, Error> {
-        self.inner.records(prefix)
+    fn records_after(&self, prefix: &str, after: &str, limit: usize) -> Result<Vec<Record>, Error> {
+        self.inner.records_after(prefix, after, limit)
+    }
+
+    fn queue(&self, name: &str, stretch: &Stretch) -> Result<Vec<Queued>, Error> {
+        self.inner.queue(name, stretch)
+    }
+
+    fn queues(&self, prefix: &str) -> Result<Vec<(String, u64)>, Error> {
+        self.inner.queues(prefix)
     }
 
     fn own(&self, run: &str) -> Result<Option<Fence>, Error> {

@@ -188,7 +188,16 @@ fn runs_are_listed_newest_first_by_filter_and_page(backend: &dyn Backend) {
     let runs = [("b", None), ("b.1", Some("b")), ("z", None), ("b.0", Some("b")), ("z.0", Some("z")), ("a", None)];
     commit(store, runs.map(|(id, parent)| create_row(RunRow { parent: parent.map(Into::into), ..row(id) }, false)));
     let list = |prefix: Option<&str>, parent, before: Option<&str>, limit| {
-        ids(store, RunFilter { id_prefix: prefix.map(Into::into), parent, before: before.map(Into::into), limit })
+        ids(
+            store,
+            RunFilter {
+                id_prefix: prefix.map(Into::into),
+                parent,
+                before: before.map(Into::into),
+                limit,
+                ..RunFilter::default()
+            },
+        )
     };
     let of = |id: &str| ParentFilter::Of(id.into());
     assert_eq!(list(None, ParentFilter::Any, None, None), ["a", "z.0", "b.0", "z", "b.1", "b"]);

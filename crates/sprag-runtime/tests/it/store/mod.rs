@@ -12,11 +12,23 @@ use sprag_runtime::store::{
 };
 
 fn progress(status: &str) -> Progress {
-    Progress { status: status.into(), updated_at: Time(2), summary: format!(r#"{{"was":"{status}"}}"#) }
+    Progress {
+        status: status.into(),
+        updated_at: Time(2),
+        summary: format!(r#"{{"was":"{status}"}}"#),
+        places: Vec::new(),
+    }
 }
 
 fn row(id: &str) -> RunRow {
-    RunRow { id: id.into(), workflow: "flow".into(), parent: None, created_at: Time(1), progress: progress("running") }
+    RunRow {
+        id: id.into(),
+        workflow: "flow".into(),
+        tenant: None,
+        parent: None,
+        created_at: Time(1),
+        progress: progress("running"),
+    }
 }
 
 fn chunk(first_seq: u64, last_seq: u64) -> Chunk {

@@ -6,7 +6,7 @@ use console::Style;
 use sprag_core::journal::{Decision, Pending, Report, Status, Wait};
 use sprag_core::plan::{Limit, Limits};
 use sprag_core::{Address, Code, Error, Value};
-use sprag_runtime::{Engine, Verdict, user};
+use sprag_runtime::{Caller, Engine, Verdict};
 
 use super::input::Typed;
 use super::{Chat, Leaving, dim, fit};
@@ -89,7 +89,7 @@ impl Chat {
         match self.choose(engine, &report, workspace).await? {
             Choice::Go(limits) => return Ok(Next::Resume(limits)),
             Choice::Drop => {
-                let (root, user) = (Address::root(), user());
+                let (root, user) = (Address::root(), Caller::user());
                 tokio::select! {
                     driven = engine.cancel(&report.run, &root, &user) => {
                         let report = self.warn(driven?);
@@ -171,7 +171,7 @@ impl Chat {
         };
         Ok(match self.ask("happened, absent or drop", read).await? {
             Choice::Go(decision) => {
-                engine.decide(run, Some(entry.id.clone()), Verdict::Decision(decision), &user()).await?;
+                engine.decide(run, Some(entry.id.clone()), Verdict::Decision(decision), &Caller::user()).await?;
                 Choice::Go(())
             }
             Choice::Drop => Choice::Drop,

@@ -7,7 +7,7 @@ use console::Style;
 use sprag_core::journal::{Report, Status, Wait};
 use sprag_core::plan::Limits;
 use sprag_core::{Address, Code, Error};
-use sprag_runtime::{DriveOptions, Driven, Driving, Engine, NewRun, user};
+use sprag_runtime::{Caller, DriveOptions, Driven, Driving, Engine, NewRun};
 use tokio::sync::mpsc;
 
 use super::parked::Next;
@@ -81,7 +81,8 @@ impl Chat {
             match (signals, came) {
                 (1, Came::Interrupt) => {
                     let (engine, run) = (engine.clone(), driving.run().to_owned());
-                    cancel = Some(tokio::spawn(async move { engine.cancel(&run, &Address::root(), &user()).await }));
+                    cancel =
+                        Some(tokio::spawn(async move { engine.cancel(&run, &Address::root(), &Caller::user()).await }));
                 }
                 (1, Came::End) => driving.pause(GRACE),
                 // What is left is `finally`, which a cancel does not stop, and would start again.

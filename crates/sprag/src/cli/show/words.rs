@@ -112,6 +112,8 @@ fn decision(Decided { decision, by, time }: &Decided) -> String {
         Decision::Absent => ("resolved as absent", None),
         Decision::Unknown => ("left uncertain", None),
         Decision::Released => ("released", None),
+        Decision::Delivered(_) => ("delivered", None),
+        Decision::Expired => ("ended", Some("it ran out")),
         Decision::Over => ("ended", None),
     };
     let why = why.map_or(String::new(), |why| format!(" ({})", text::one_line(&text::shown(why))));

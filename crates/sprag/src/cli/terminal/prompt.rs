@@ -11,7 +11,7 @@ use nix::sys::termios::{FlushArg, tcflush};
 use sprag_core::journal::{Decision, Wait};
 use sprag_core::redact::redact;
 use sprag_core::{Address, Code, Error, Type, Value};
-use sprag_runtime::{Engine, Verdict, user};
+use sprag_runtime::{Caller, Engine, Verdict};
 
 use super::screen;
 use crate::cli::call::{self, Whole};
@@ -115,7 +115,7 @@ impl Prompt {
             return Reply::NoneYet;
         }
         let decided = match self.verdict(line) {
-            Ok(verdict) => engine.decide(&self.run, Some(self.step.clone()), verdict, &user()).await,
+            Ok(verdict) => engine.decide(&self.run, Some(self.step.clone()), verdict, &Caller::user()).await,
             Err(error) => Err(error),
         };
         let Err(error) = decided else { return Reply::Settled };

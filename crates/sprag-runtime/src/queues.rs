@@ -1,0 +1,76 @@
+//! The queues that a run stands in. They follow from its events, and change in the same commit.
+//!
+//! Each tenant has its own. Unless it says otherwise, a queue ranks runs by the time at which they were made.
+
+use sprag_core::Time;
+use sprag_core::journal::{Status, Summary, Wait};
+
+use crate::store::{Place, RunRow, outer_key};
+
+/// Runs that a server should drive unless they have an owner, ranked by the time from which that holds.
+pub const DUE: &str = "due";
+/// Those of them that have the status `queued`.
+pub const QUEUED: &str = "queued";
+/// Runs that a server takes on as it starts, unless they have an owner: those that another kind of process was
+/// driving, and its own that a fault of the host has paused.
+pub const STRANDED: &str = "stranded";
+/// Runs with a job that is open for a worker, claimed or not.
+pub const JOBS: &str = "jobs";
+/// Those with a job that can be claimed.
+pub const OFFERS: &str = "offers";
+/// With a thread's name: a server's runs that have parked until it is free.
+pub const THREAD: &str = "thread/";
+/// With a schedule's name: its runs that have not ended.
+pub const SCHEDULE: &str = "schedule/";
+
+/// Whether a server should drive the run now. One that is queued is, even if the clock has been set back.
+pub fn is_due(row: &RunRow, now: Time) -> bool {
+    let rank = |name| {
+        let queue = outer_key(row.tenant.as_deref(), name);
+        row.progress.places.iter().find(|place| place.queue == queue).map(|place| place.rank)
+    };
+    rank(QUEUED).is_some() || rank(DUE).is_some_and(|rank| rank <= now.0)
+}
+
+/// Whether a worker may be given a job of the run.
+pub(crate) fn offers_jobs(summary: &Summary) -> bool {
+    summary.marks.is_empty() && (summary.status != Status::Paused || summary.is_interrupted)
+}
+
+pub(crate) fn places(summary: &Summary) -> Vec<Place> {
+    let (origin, mut places) = (&summary.origin, Vec::<Place>::new());
+    let mut enter = |name: &str, rank: i64| {
+        let queue = outer_key(origin.tenant.as_deref(), name);
+        if places.iter().all(|place| place.queue != queue) {
+            places.push(Place { queue, rank });
+        }
+    };
+    let (made, waits) = (origin.time.0, || summary.waits.values().map(|(_, wait)| wait));
+    match summary.status {
+        status if status.is_final() => return Vec::new(),
+        Status::Running if !summary.is_served && origin.is_durable && origin.parent.is_none() => enter(STRANDED, made),
+        _ if !summary.is_served => {}
+        Status::Running => enter(DUE, made),
+        Status::Queued => [DUE, QUEUED].into_iter().for_each(|queue| enter(queue, made)),
+        Status::Paused if summary.error.is_some() => enter(STRANDED, made),
+        Status::Paused if summary.is_interrupted => enter(DUE, made),
+        Status::Waiting | Status::Blocked | Status::Uncertain => {
+            summary.wakes_at().into_iter().for_each(|time| enter(DUE, time.0));
+            for wait in waits() {
+                if let Wait::Thread { thread, .. } = wait {
+                    enter(&format!("{THREAD}{thread}"), made);
+                }
+            }
+        }
+        _ => {}
+    }
+    for wait in waits().filter(|_| offers_jobs(summary)) {
+        match wait {
+            Wait::Job(attempt) if attempt.handed_out => enter(JOBS, made),
+            Wait::Job(_) => [JOBS, OFFERS].into_iter().for_each(|queue| enter(queue, made)),
+            _ => {}
+        }
+    }
+    origin.slot.iter().for_each(|slot| enter(&format!("{SCHEDULE}{}", slot.schedule), made));
+    places
+}

@@ -1,0 +1,173 @@
+//! Takes up a tenant's runs when they can go on: after a decision from any process, a timer, or their owner's death.
+//!
+//! The store's queues say which those are. A parked run is in none until its time, so it costs nothing here.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use sprag_core::journal::Status;
+use sprag_core::{Address, Code, Error};
+use sprag_runtime::queues::{DUE, QUEUED, STRANDED, THREAD, is_due};
+use sprag_runtime::store::{Queued, Stretch};
+use sprag_runtime::{Caller, DriveOptions, now};
+
+use crate::desk::{Desk, Seat};
+use crate::life::Phase;
+use crate::locked;
+
+/// How many entries of a queue are read at once.
+const PAGE: usize = 256;
+const FIRST_REST: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(300);
+
+/// Runs that stay due although they were tried. Each is left alone for twice as long as the time before.
+#[derive(Default)]
+pub(crate) struct Rests(Mutex<HashMap<String, (Instant, Duration)>>);
+
+impl Rests {
+    pub fn lengthen(&self, run: &str) {
+        let mut rests = locked(&self.0);
+        rests.retain(|_, (since, _)| since.elapsed() < 2 * LONGEST_REST);
+        let length = rests.get(run).map_or(FIRST_REST, |(_, length)| (*length * 2).min(LONGEST_REST));
+        rests.insert(run.to_owned(), (Instant::now(), length));
+    }
+
+    /// Someone has asked for the run, so whatever was wrong may have been put right.
+    pub fn end(&self, run: &str) {
+        locked(&self.0).remove(run);
+    }
+
+    fn has(&self, run: &str) -> bool {
+        locked(&self.0).get(run).is_some_and(|(since, length)| since.elapsed() < *length)
+    }
+}
+
+/// Looks every `period`, and when the desk's bell rings, until the server drains.
+pub(crate) async fn dispatch(desk: Arc<Desk>, period: Duration) {
+    let (mut ticks, mut told) = (tokio::time::interval(period), None);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        let is_tick = tokio::select! {
+            biased;
+            () = desk.life.reaches(Phase::Draining) => return,
+            _ = ticks.tick() => true,
+            () = desk.bell.notified() => false,
+        };
+        let look = async {
+            if is_tick {
+                free_threads(&desk).await?;
+            }
+            sweep(&desk, if is_tick { &[DUE, QUEUED] } else { &[QUEUED] }).await
+        };
+        let fault = look.await.err();
+        fault.iter().filter(|_| fault != told).for_each(|error| desk.life.problem("cannot look for runs", error));
+        told = fault;
+    }
+}
+
+/// Takes on the runs whose owner has died, and those that a fault of the host has paused. Returns how many.
+pub(crate) async fn adopt_stranded(desk: &Desk) -> Result<usize, Error> {
+    let (mut after, mut count) = (None, 0);
+    loop {
+        let page = page_of(desk, STRANDED, after, i64::MAX).await?;
+        for Queued { run, .. } in &page {
+            match desk.engine.adopt(run).await {
+                Ok(is_adopted) => count += usize::from(is_adopted),
+                Err(error) => desk.life.problem(&format!("run {run}"), &error),
+            }
+        }
+        let Some(last) = page.last() else { return Ok(count) };
+        after = Some(last.clone());
+    }
+}
+
+async fn page_of(desk: &Desk, queue: &'static str, after: Option<Queued>, until: i64) -> Result<Vec<Queued>, Error> {
+    desk.engine.with_store(move |store| store.queue(queue, &Stretch { after, until, limit: PAGE })).await
+}
+
+async fn sweep(desk: &Arc<Desk>, queues: &[&'static str]) -> Result<(), Error> {
+    for queue in queues {
+        let (mut after, until) = (None, if *queue == DUE { now().0 } else { i64::MAX });
+        loop {
+            let page = page_of(desk, queue, after, until).await?;
+            after = page.get(PAGE - 1).cloned();
+            for run in unowned(desk, page).await? {
+                let Some(seat) = desk.seat(&run) else {
+                    desk.has_backlog.store(true, Ordering::Relaxed);
+                    return Ok(());
+                };
+                tokio::spawn(take_up(desk.clone(), run, seat));
+            }
+            if after.is_none() {
+                break;
+            }
+        }
+    }
+    desk.has_backlog.store(false, Ordering::Relaxed);
+    Ok(())
+}
+
+/// A damaged run counts as unowned, so that it is reported and rested, and holds up no other.
+async fn unowned(desk: &Desk, page: Vec<Queued>) -> Result<Vec<String>, Error> {
+    let runs = page.into_iter().map(|queued| queued.run);
+    let mut runs: Vec<String> = runs.filter(|run| !desk.is_seated(run) && !desk.rests.has(run)).collect();
+    if runs.is_empty() {
+        return Ok(runs);
+    }
+    let look = move |store: &Arc<dyn sprag_runtime::store::Store>| {
+        runs.retain(|run| !store.is_owned(run).is_ok_and(|is_owned| is_owned));
+        Ok(runs)
+    };
+    desk.engine.with_store(look).await
+}
+
+async fn take_up(desk: Arc<Desk>, run: String, seat: Seat) {
+    let outcome = match drive(&desk, &run, seat).await {
+        // It can never go on, and would hold its thread, its schedule and whoever waits for it.
+        Err(error) if error.code == Code::NotResumable => {
+            let by = Caller::named("the server, since a run with `durability: none` cannot go on");
+            desk.engine.cancel(&run, &Address::root(), &by).await.map(|driven| desk.note_stop(driven))
+        }
+        outcome => outcome,
+    };
+    if let Err(error) = outcome {
+        desk.rests.lengthen(&run);
+        desk.life.problem(&format!("run {run}"), &error);
+    }
+}
+
+async fn drive(desk: &Desk, run: &str, seat: Seat) -> Result<(), Error> {
+    let (engine, before) = (&desk.engine, desk.engine.listed(run).await?);
+    let Some(batch) = before.parent else {
+        if let Some(driving) = engine.take_up(run, DriveOptions::for_server(), |row| is_due(row, now())).await? {
+            seat.attend(driving).await;
+        }
+        return Ok(());
+    };
+    // A row goes on with its batch, whose limits cover it.
+    drop(seat);
+    if engine.wake(&batch).await? {
+        desk.bell.notify_one();
+    }
+    desk.rests.lengthen(run);
+    Ok(())
+}
+
+/// Wakes the first run that waits for each thread which has come free.
+async fn free_threads(desk: &Desk) -> Result<(), Error> {
+    for (queue, _) in desk.engine.with_store(|store| store.queues(THREAD)).await? {
+        let holder = desk.engine.last_in_thread(&queue[THREAD.len()..]).await?;
+        let status = match holder {
+            Some(holder) => desk.engine.listed(&holder).await?.status,
+            None => Status::Completed,
+        };
+        if status.is_final() {
+            for first in desk.engine.with_store(move |store| store.queue(&queue, &Stretch::first(1))).await? {
+                desk.engine.wake(&first.run).await?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! Every route.
+
+use axum::http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use axum::http::{HeaderValue, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+use sprag_core::journal::Overview;
+use sprag_core::{Error, Map};
+
+use super::events::{self, SSE};
+use super::route::{Call, JSON, Route};
+use super::{openapi, reply, socket};
+use crate::api::{Client, Nothing, catalog, commands, jobs, runs};
+use crate::life::shutting_down;
+
+const METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) fn all() -> Vec<Route> {
+    [about_the_server(), about_runs(), commands(), job_board()].into_iter().flatten().collect()
+}
+
+fn about_the_server() -> Vec<Route> {
+    let document = |_| async { reply::json(StatusCode::OK, &openapi::document(&all())) };
+    vec![
+        Route::get("/healthz", ("health", "Whether the server takes work"), health).open(),
+        Route::raw((Method::GET, "/openapi.json"), ("openapi", "This document"), document).gives::<Map>(JSON).open(),
+        Route::raw((Method::GET, "/metrics"), ("metrics", "The tenant's metrics, for Prometheus"), metrics)
+            .gives::<String>(METRICS),
+        Route::get("/v1/workflows", ("list_workflows", "The workflows that are served"), catalog::workflows),
+        Route::get(
+            "/v1/schedules",
+            ("list_schedules", "Schedules, with their next and skipped slots"),
+            catalog::schedules,
+        ),
+    ]
+}
+
+fn about_runs() -> Vec<Route> {
+    let start_about = "Start a run. As an event stream: its yields and emits, and its report when it ends or parks";
+    let events_about = "The run's events, as server-sent events until it is final";
+    let socket_about = "A WebSocket: messages for the run's channels in, and its yields and emits out";
+    vec![
+        Route::raw((Method::POST, "/v1/runs"), ("start_run", start_about), start)
+            .writes::<runs::Start>()
+            .with_status(StatusCode::CREATED)
+            .gives::<Overview>(JSON)
+            .gives::<String>(SSE),
+        Route::get("/v1/runs", ("list_runs", "The reports of runs"), runs::list),
+        Route::get("/v1/runs/{run}", ("get_run", "A run's report"), runs::get),
+        Route::raw((Method::GET, "/v1/runs/{run}/events"), ("follow_run", events_about), events::follow)
+            .asks::<events::Position>()
+            .reads("Last-Event-ID", "The `seq` of the last event that was received.")
+            .gives::<String>(SSE),
+        Route::raw((Method::GET, "/v1/runs/{run}/socket"), ("open_socket", socket_about), socket::open)
+            .asks::<socket::Plug>()
+            .with_status(StatusCode::SWITCHING_PROTOCOLS),
+    ]
+}
+
+fn commands() -> Vec<Route> {
+    use commands::*;
+    vec![
+        Route::post("/v1/runs/{run}/answer", ("answer", "Answer a question"), answer),
+        Route::post("/v1/runs/{run}/approve", ("approve", "Allow a call or a repeated write, or say yes"), approve),
+        Route::post("/v1/runs/{run}/deny", ("deny", "Refuse a call or a repeated write, or say no"), deny),
+        Route::post("/v1/runs/{run}/resolve", ("resolve", "Say whether an uncertain write happened"), resolve),
+        Route::post("/v1/runs/{run}/release", ("release", "Lift a job's block"), release),
+        Route::post("/v1/runs/{run}/send", ("send", "Give a message to a `receive` step, or close its channel"), send),
+        Route::post("/v1/runs/{run}/cancel", ("cancel", "End a run for good, or one of its steps"), cancel),
+        Route::post("/v1/runs/{run}/pause", ("pause", "Stop a run until it is resumed"), pause),
+        Route::post("/v1/runs/{run}/resume", ("resume", "Drive a run on, perhaps with new limits"), resume),
+        Route::post("/v1/runs/{run}/rerun", ("rerun", "Start a new run from one that has ended"), runs::rerun),
+        Route::post("/v1/runs/{run}/admit", ("admit", "Clear a run's mark, and start it"), admit),
+        Route::post("/v1/runs/{run}/duplicate", ("duplicate", "Mark a run as a duplicate of another"), duplicate),
+        Route::post("/v1/runs/{run}/supersede", ("supersede", "Mark a run as superseded by another"), supersede),
+    ]
+}
+
+fn job_board() -> Vec<Route> {
+    vec![
+        Route::get("/v1/jobs", ("list_jobs", "The jobs that are open for outside workers"), jobs::list),
+        Route::post("/v1/jobs/claim", ("claim_job", "Take a job under a lease"), jobs::claim),
+        Route::post("/v1/claims/{claim}/heartbeat", ("heartbeat", "Start the lease afresh"), jobs::heartbeat),
+        Route::post("/v1/claims/{claim}/complete", ("complete_job", "Hand the work in to be judged"), jobs::complete),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Health {
+    status: &'static str,
+}
+
+async fn health(client: Client, _: String, _: Nothing) -> Result<Health, Error> {
+    client.server.life.is_serving().then_some(Health { status: "ok" }).ok_or_else(shutting_down)
+}
+
+async fn metrics(call: Call) -> Result<Response, Error> {
+    Ok(([(CONTENT_TYPE, METRICS)], call.client.desk.metrics_text().await?).into_response())
+}
+
+async fn start(call: Call) -> Result<Response, Error> {
+    let accepted = call.parts.headers.get_all(ACCEPT).into_iter().flat_map(HeaderValue::to_str);
+    let streams = accepted.flat_map(|types| types.split(',')).any(|it| it.trim().to_ascii_lowercase().starts_with(SSE));
+    let (client, _, start) = call.write().await?;
+    let (run, mut response) = if streams {
+        let tail = client.start_and_follow(start).await?;
+        (tail.run().to_owned(), events::outward(tail, client))
+    } else {
+        let overview = runs::start(client, start).await?;
+        (overview.report.run.clone(), reply::json(StatusCode::OK, &overview)?)
+    };
+    *response.status_mut() = StatusCode::CREATED;
+    response
+        .headers_mut()
+        .extend(HeaderValue::try_from(format!("/v1/runs/{run}")).into_iter().map(|it| (LOCATION, it)));
+    Ok(response)
+}

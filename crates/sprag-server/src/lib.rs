@@ -1,0 +1,38 @@
+//! The server: an HTTP API over a folder's workflows, their schedules, and the same as MCP tools.
+//!
+//! Internal to `sprag`: only that crate is public API.
+#![allow(clippy::result_large_err, reason = "an `Error` ends a request, which makes at most one")]
+
+mod api;
+mod desk;
+mod dispatch;
+mod http;
+mod life;
+mod metrics;
+mod schedule;
+mod server;
+mod settings;
+mod shelf;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use sprag_core::{Code, Error};
+
+pub use http::Listener;
+pub use life::Note;
+pub use server::{Left, Server, Site};
+pub use settings::check_settings;
+
+/// A panic leaves nothing half done behind these mutexes.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidRequest, message)
+}
+
+/// The result of a task, which goes on if this future is dropped.
+async fn joined<T>(task: tokio::task::JoinHandle<Result<T, Error>>) -> Result<T, Error> {
+    task.await.unwrap_or_else(|error| Err(Error::new(Code::Internal, format!("a task did not finish: {error}"))))
+}

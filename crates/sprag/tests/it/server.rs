@@ -1,0 +1,4 @@
+//! `sprag serve`.
+
+pub mod rig;
+mod runs;
