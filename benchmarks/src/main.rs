@@ -1,8 +1,10 @@
 //! Prints sprag's speed and memory beside their targets. Every result is checked, and a wrong one is an error.
 
+mod client;
 mod latency;
 mod mock;
 mod process;
+mod server;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,26 +12,38 @@ use std::time::Duration;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Benchmark = fn() -> Result<Vec<Figure>>;
 
-const BENCHMARKS: [(&str, Benchmark); 6] = [
+const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("one_step", process::one_step),
     ("fan_out", process::fan_out),
     ("stages", process::stages),
     ("turns", process::turns),
     ("crossing", latency::crossing),
     ("barge_in", latency::barge_in),
+    ("api_runs", server::api_runs),
+    ("api_parked", server::api_parked),
+    ("api_kills", server::api_kills),
+    ("api_slow", server::api_slow_clients),
 ];
 
 struct Figure {
     what: String,
     value: f64,
     unit: &'static str,
-    /// It should be below this.
-    target: Option<f64>,
+    target: Option<Target>,
+}
+
+enum Target {
+    Under(f64),
+    Over(f64),
 }
 
 impl Figure {
-    fn new(what: impl Into<String>, value: f64, unit: &'static str, target: impl Into<Option<f64>>) -> Self {
-        Self { what: what.into(), value, unit, target: target.into() }
+    fn new(what: impl Into<String>, value: f64, unit: &'static str, under: impl Into<Option<f64>>) -> Self {
+        Self { what: what.into(), value, unit, target: under.into().map(Target::Under) }
+    }
+
+    fn at_least(what: impl Into<String>, value: f64, unit: &'static str, least: f64) -> Self {
+        Self { what: what.into(), value, unit, target: Some(Target::Over(least)) }
     }
 }
 
@@ -64,7 +78,11 @@ fn main() -> ExitCode {
 }
 
 fn print(name: &str, Figure { what, value, unit, target }: &Figure) {
-    let verdict =
-        target.map_or(String::new(), |most| format!("{} {most}", if *value < most { "under" } else { "MISSES" }));
-    println!("{name:<9} {what:<44} {value:>8.2} {unit:<3} {verdict}");
+    let verdict = match *target {
+        None => String::new(),
+        Some(Target::Under(most)) if *value < most => format!("under {most}"),
+        Some(Target::Over(least)) if *value > least => format!("over {least}"),
+        Some(Target::Under(bound) | Target::Over(bound)) => format!("MISSES {bound}"),
+    };
+    println!("{name:<10} {what:<44} {value:>8.2} {unit:<3} {verdict}");
 }

@@ -17,7 +17,7 @@ struct Sample {
 }
 
 /// Beside the build, since the folder for temporary files may be in memory.
-fn scratch() -> Result<TempDir> {
+pub fn scratch() -> Result<TempDir> {
     Ok(tempfile::tempdir_in(std::env::current_exe()?.with_file_name(""))?)
 }
 

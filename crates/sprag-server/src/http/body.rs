@@ -7,7 +7,8 @@ use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::http::HeaderMap;
 use axum::http::header::EXPECT;
 use futures_util::StreamExt;
-use sprag_core::value::{MAX_DEPTH, from_json};
+use serde::de::DeserializeOwned;
+use sprag_core::value::{MAX_DEPTH, from_json, kind_of, shorten};
 use sprag_core::{Code, Error, Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -112,4 +113,20 @@ pub(crate) fn parse(data: &[u8]) -> Result<Value, Error> {
     }
     let text = str::from_utf8(data).map_err(|error| invalid(format!("the JSON is not UTF-8: {error}")))?;
     from_json(text.trim_start_matches('\u{feff}')).map_err(|why| invalid(format!("the JSON cannot be read: {why}")))
+}
+
+/// The fields of a request as its type. The error names the field that does not fit.
+pub(crate) fn typed<T: DeserializeOwned>(body: &Value) -> Result<T, Error> {
+    if body.as_object().is_none() {
+        return Err(invalid(format!("the request is {}, and must be an object", kind_of(body))));
+    }
+    serde_path_to_error::deserialize(body).map_err(|error| {
+        let (path, why) = (shorten(&error.path().to_string(), 100), shorten(&error.inner().to_string(), 500));
+        let is_named = path == "." || why.starts_with("unknown field");
+        invalid(if is_named {
+            format!("the request does not fit: {why}")
+        } else {
+            format!("`{path}` does not fit: {why}")
+        })
+    })
 }

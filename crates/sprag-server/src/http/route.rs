@@ -13,11 +13,11 @@ use axum::routing::{MethodFilter, on};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sprag_core::value::{kind_of, shorten, to_serde};
+use sprag_core::value::shorten;
 use sprag_core::{Code, Error};
 use sprag_runtime::BoxFuture;
 
-use super::body::Incoming;
+use super::body::{Incoming, typed};
 use super::{guard, reply};
 use crate::api::{Client, Key};
 use crate::{Server, invalid};
@@ -91,11 +91,7 @@ impl Call {
             [key] => Some(Key::new(&key_text(key)?, parts.uri.path(), &body)?),
             _ => return Err(invalid("the request has more than one idempotency key")),
         };
-        if body.as_object().is_none() {
-            return Err(invalid(format!("the body is {}, and must be an object", kind_of(&body))));
-        }
-        let typed = to_serde(&body).map_err(|why| invalid(format!("the body does not fit: {}", shorten(&why, 500))))?;
-        Ok((client, id, typed))
+        Ok((client, id, typed(&body)?))
     }
 }
 

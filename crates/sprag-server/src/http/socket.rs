@@ -9,7 +9,6 @@ use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sprag_core::value::{shorten, to_serde};
 use sprag_core::{Bytes, Code, Error, Map, Value};
 use tokio::sync::mpsc;
 
@@ -122,8 +121,7 @@ fn from_text(json: &[u8], plug: &Plug) -> Result<commands::Message, Error> {
     if let Some(channel) = plug.channel.as_deref().filter(|_| fields.get("channel").is_none()) {
         fields.insert("channel", channel);
     }
-    let message = to_serde::<commands::Message>(&fields.into());
-    let message = message.map_err(|why| invalid(format!("the message does not fit: {}", shorten(&why, 500))))?;
+    let message: commands::Message = body::typed(&fields.into())?;
     if message.wait { Err(invalid("a message on a socket cannot `wait`")) } else { Ok(message) }
 }
 

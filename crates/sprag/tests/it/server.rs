@@ -1,4 +1,11 @@
 //! `sprag serve`.
 
+mod board;
+mod keys;
+mod life;
+mod limits;
+mod marks;
 pub mod rig;
 mod runs;
+mod streams;
+mod tenants;

@@ -107,15 +107,25 @@ impl Api {
 
     /// Sends a request and reads nothing. HTTP/1.0 keeps a response in one piece.
     pub fn begin(&self, method: &str, path: &str, body: &[u8]) -> TcpStream {
+        self.try_begin(method, path, body).unwrap()
+    }
+
+    /// The whole response, unless the server is gone or dies first.
+    pub fn try_post(&self, path: &str, body: &Value) -> Option<Value> {
+        let text = std::io::read_to_string(self.try_begin("POST", path, body.to_string().as_bytes()).ok()?).ok()?;
+        serde_json::from_str(text.split_once("\r\n\r\n")?.1).ok()
+    }
+
+    fn try_begin(&self, method: &str, path: &str, body: &[u8]) -> std::io::Result<TcpStream> {
         let mut head = format!("{method} {path} HTTP/1.0\r\n");
         for (name, default) in [("Host", self.address.clone()), ("Content-Length", body.len().to_string())] {
             head.extend(self.headers.iter().all(|(given, _)| given != name).then(|| format!("{name}: {default}\r\n")));
         }
         head.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
-        let mut stream = TcpStream::connect(&self.address).unwrap();
+        let mut stream = TcpStream::connect(&self.address)?;
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        stream.write_all(&[head.as_bytes(), b"\r\n", body].concat()).unwrap();
-        stream
+        stream.write_all(&[head.as_bytes(), b"\r\n", body].concat())?;
+        Ok(stream)
     }
 
     pub fn request(&self, method: &str, path: &str, body: &[u8]) -> Reply {

@@ -1,0 +1,6 @@
+inputs: {n: integer}
+steps:
+  - {id: double, set: "{{ inputs.n * 2 }}"}
+  - {id: time, now: {}}
+  - {id: more, set: "{{ double + 1 }}"}
+outputs: {result: "{{ more }}"}
