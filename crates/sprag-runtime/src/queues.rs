@@ -20,6 +20,8 @@ pub const JOBS: &str = "jobs";
 pub const OFFERS: &str = "offers";
 /// With a thread's name: a server's runs that have parked until it is free.
 pub const THREAD: &str = "thread/";
+/// With a thread's name: a server's runs that were started on it and are able to go on. They get it in this order.
+pub const LINE: &str = "line/";
 /// With a schedule's name: its runs that have not ended.
 pub const SCHEDULE: &str = "schedule/";
 
@@ -32,9 +34,9 @@ pub fn is_due(row: &RunRow, now: Time) -> bool {
     rank(QUEUED).is_some() || rank(DUE).is_some_and(|rank| rank <= now.0)
 }
 
-/// Whether a worker may be given a job of the run.
-pub(crate) fn offers_jobs(summary: &Summary) -> bool {
-    summary.marks.is_empty() && (summary.status != Status::Paused || summary.is_interrupted)
+/// Whether it is neither held, nor paused by a person or a fault.
+pub(crate) fn may_work(summary: &Summary) -> bool {
+    !summary.is_held() && !summary.is_pause_asked && summary.error.is_none()
 }
 
 pub(crate) fn places(summary: &Summary) -> Vec<Place> {
@@ -49,7 +51,7 @@ pub(crate) fn places(summary: &Summary) -> Vec<Place> {
     match summary.status {
         status if status.is_final() => return Vec::new(),
         Status::Running if !summary.is_served && origin.is_durable && origin.parent.is_none() => enter(STRANDED, made),
-        _ if !summary.is_served => {}
+        _ if !summary.is_served || summary.is_pause_asked => {}
         Status::Running => enter(DUE, made),
         Status::Queued => [DUE, QUEUED].into_iter().for_each(|queue| enter(queue, made)),
         Status::Paused if summary.error.is_some() => enter(STRANDED, made),
@@ -64,12 +66,15 @@ pub(crate) fn places(summary: &Summary) -> Vec<Place> {
         }
         _ => {}
     }
-    for wait in waits().filter(|_| offers_jobs(summary)) {
+    for wait in waits().filter(|_| may_work(summary)) {
         match wait {
             Wait::Job(attempt) if attempt.handed_out => enter(JOBS, made),
             Wait::Job(_) => [JOBS, OFFERS].into_iter().for_each(|queue| enter(queue, made)),
             _ => {}
         }
+    }
+    if let Some(thread) = origin.thread.as_ref().filter(|_| summary.is_served && may_work(summary)) {
+        enter(&format!("{LINE}{thread}"), made);
     }
     origin.slot.iter().for_each(|slot| enter(&format!("{SCHEDULE}{}", slot.schedule), made));
     places

@@ -129,7 +129,7 @@ impl Desk {
         if !self.life.is_serving() {
             return Err(shutting_down());
         }
-        let (is_held, workflow) = (new.mark.is_some(), new.workflow.clone());
+        let (is_held, has_thread, workflow) = (new.mark.is_some(), new.thread.is_some(), new.workflow.clone());
         let may_start = !is_held && (!self.has_backlog.load(Ordering::Relaxed) || self.capacity.queued == 0);
         let seat = may_start.then(|| self.seat(id.as_str())).flatten();
         let entering = if seat.is_none() && !is_held { Some(self.enter_queue().await?) } else { None };
@@ -143,6 +143,10 @@ impl Desk {
         } else if entering.is_some() {
             self.has_backlog.store(true, Ordering::Relaxed);
             self.bell.notify_one();
+        }
+        // A thread goes to its runs by the millisecond in which they were made, so the client's next gets a later one.
+        if has_thread {
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
         }
         Ok(Some(done))
     }

@@ -19,7 +19,7 @@ use crate::locked;
 
 /// How many entries of a queue are read at once.
 const PAGE: usize = 256;
-const FIRST_REST: Duration = Duration::from_secs(1);
+const FIRST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(300);
 
 /// Runs that stay due although they were tried. Each is left alone for twice as long as the time before.
@@ -37,6 +37,11 @@ impl Rests {
     /// Someone has asked for the run, so whatever was wrong may have been put right.
     pub fn end(&self, run: &str) {
         locked(&self.0).remove(run);
+    }
+
+    /// How long ago its last rest began.
+    fn since(&self, run: &str) -> Duration {
+        locked(&self.0).get(run).map_or(Duration::ZERO, |(since, _)| since.elapsed())
     }
 
     fn has(&self, run: &str) -> bool {
@@ -59,7 +64,9 @@ pub(crate) async fn dispatch(desk: Arc<Desk>, period: Duration) {
             if is_tick {
                 free_threads(&desk).await?;
             }
-            sweep(&desk, if is_tick { &[DUE, QUEUED] } else { &[QUEUED] }).await
+            // When seats are scarce, new runs must not take each one before a timer's run is seen.
+            let is_thorough = is_tick || desk.has_backlog.load(Ordering::Relaxed);
+            sweep(&desk, if is_thorough { &[DUE, QUEUED] } else { &[QUEUED] }).await
         };
         let fault = look.await.err();
         fault.iter().filter(|_| fault != told).for_each(|error| desk.life.problem("cannot look for runs", error));
@@ -151,6 +158,10 @@ async fn drive(desk: &Desk, run: &str, seat: Seat) -> Result<(), Error> {
     if engine.wake(&batch).await? {
         desk.bell.notify_one();
     }
+    // A row that has moved since it was last due was not stuck.
+    if now().since(before.updated_at) < desk.rests.since(run) {
+        desk.rests.end(run);
+    }
     desk.rests.lengthen(run);
     Ok(())
 }
@@ -158,14 +169,17 @@ async fn drive(desk: &Desk, run: &str, seat: Seat) -> Result<(), Error> {
 /// Wakes the first run that waits for each thread which has come free.
 async fn free_threads(desk: &Desk) -> Result<(), Error> {
     for (queue, _) in desk.engine.with_store(|store| store.queues(THREAD)).await? {
-        let holder = desk.engine.last_in_thread(&queue[THREAD.len()..]).await?;
+        let thread = queue[THREAD.len()..].to_owned();
+        let holder = desk.engine.last_in_thread(&thread).await?;
         let status = match holder {
             Some(holder) => desk.engine.listed(&holder).await?.status,
             None => Status::Completed,
         };
         if status.is_final() {
             for first in desk.engine.with_store(move |store| store.queue(&queue, &Stretch::first(1))).await? {
-                desk.engine.wake(&first.run).await?;
+                if desk.engine.ahead_in_line(&thread, &first.run).await?.is_none() {
+                    desk.engine.wake(&first.run).await?;
+                }
             }
         }
     }

@@ -36,6 +36,9 @@ pub enum Body {
         /// When the first `timeout` runs out that goes on while the run is parked.
         #[serde(default, skip_serializing_if = "is_default")]
         deadline: Option<Time>,
+        /// Someone has paused a server's run that is uncertain. It is paused once its writes are settled.
+        #[serde(default, skip_serializing_if = "is_default")]
+        paused: bool,
     },
     RunPaused {
         /// The fault of the host, if that was the cause.

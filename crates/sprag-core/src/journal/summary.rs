@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Body, Creation, Event, Mark, Marks, Overview, Pending, Report, Slot, Status, Wait};
+use super::{Body, Creation, Event, Mark, Marks, Overview, Pending, Report, Slot, Status, StopReason, Wait};
 use crate::plan::Durability;
 use crate::redact::{redact, redact_error};
 use crate::{Address, Code, Effect, Error, Map, Spent, Time, Totals, Value};
@@ -58,6 +58,10 @@ pub struct Summary {
     pub is_served: bool,
     /// It is paused, and nobody asked for that.
     pub is_interrupted: bool,
+    /// Someone has paused it, so only a `resume` lets it go on.
+    pub is_pause_asked: bool,
+    /// It was cancelled as a whole, and only its `finally` is left.
+    is_cancelled: bool,
     pub marks: Marks,
     /// How close its goal is to that of the run which it duplicates.
     pub duplicate_score: Option<f64>,
@@ -104,13 +108,13 @@ impl Summary {
             Body::RunMarked { mark, .. } => self.mark(mark),
             Body::RunAdmitted { .. } => {
                 (self.marks, self.duplicate_score) = (Marks::default(), None);
-                self.status = if self.status == Status::Held { Status::Queued } else { self.status };
+                (self.status == Status::Held).then(|| self.stand(Status::Queued, None));
             }
             Body::Receipted { key } => drop(self.receipts.insert(key.clone(), event.time)),
             Body::RunStarted | Body::RunResumed => self.stand(Status::Running, None),
-            Body::RunParked { status, deadline } => {
+            Body::RunParked { status, deadline, paused } => {
                 self.stand(*status, None);
-                self.deadline = *deadline;
+                (self.deadline, self.is_pause_asked) = (*deadline, *paused);
                 self.blocked_at = if *status == Status::Blocked { event.seq } else { self.blocked_at };
             }
             Body::JobHandedOut { .. } | Body::JobClaimed { .. } | Body::JobHeartbeat { .. } => {
@@ -120,7 +124,12 @@ impl Summary {
             }
             Body::RunPaused { error, unasked } => {
                 self.stand(Status::Paused, error.clone());
-                self.is_interrupted = *unasked;
+                (self.is_interrupted, self.is_pause_asked) = (*unasked, !unasked && error.is_none());
+            }
+            Body::StopRequested { reason: StopReason::Operator, .. } if step.is_root() => self.is_cancelled = true,
+            Body::WaitDecided { .. } if self.is_pause_asked && self.status == Status::Uncertain => {
+                self.close(step);
+                self.status = if self.parked_status() == Status::Uncertain { self.status } else { Status::Paused };
             }
             Body::RunCompleted { outputs, .. } => {
                 self.stand(Status::Completed, None);
@@ -203,15 +212,21 @@ impl Summary {
         if let Mark::Duplicate { score, .. } = mark {
             self.duplicate_score = *score;
         }
-        if !self.status.is_final() {
+        if self.is_held() && !self.status.is_final() {
             self.stand(Status::Held, None);
         }
     }
 
-    /// A marked run is driven only to cancel it or one of its steps, and is held again if that does not end it.
+    /// Whether its marks keep it from working. They do not stop the `finally` of a run that was cancelled.
+    pub fn is_held(&self) -> bool {
+        !self.marks.is_empty() && !self.is_cancelled
+    }
+
+    /// A marked run is driven only to cancel it or one of its steps, and after a step it is held again.
     fn stand(&mut self, status: Status, error: Option<Error>) {
-        let is_held = !self.marks.is_empty() && !status.is_final() && status != Status::Running;
-        (self.status, self.error, self.is_interrupted) = (if is_held { Status::Held } else { status }, error, false);
+        (self.is_interrupted, self.is_pause_asked) = (false, false);
+        let is_held = self.is_held() && !status.is_final() && status != Status::Running;
+        (self.status, self.error) = (if is_held { Status::Held } else { status }, error);
         if status.is_final() {
             self.waits.retain(|_, (_, wait)| matches!(wait, Wait::Uncertain { .. }));
         }
@@ -252,7 +267,7 @@ impl Summary {
     pub fn report(&self, run: &str, is_owned: bool) -> Report {
         let is_orphan = self.status == Status::Running && !is_owned;
         let mut waits: Vec<_> = self.waits.iter().map(|(id, (seq, wait))| (*seq, id, wait.clone())).collect();
-        waits.retain(|(.., wait)| self.marks.is_empty() || !matches!(wait, Wait::Job(_)));
+        waits.retain(|(.., wait)| !self.is_held() || !matches!(wait, Wait::Job(_)));
         waits.sort_by_key(|(seq, ..)| *seq);
         if !is_owned {
             waits.extend(self.intents.iter().filter_map(|(id, intent)| Some((self.seq, id, intent.cut()?))));

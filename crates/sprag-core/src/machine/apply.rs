@@ -54,7 +54,7 @@ impl Machine {
             // These can be recorded while nobody drives the run.
             Body::WaitDecided { .. } | Body::MessageReceived { .. } | Body::LimitsChanged { .. } => {}
             Body::JobReported(_) | Body::JobClaimed { .. } | Body::JobHeartbeat { .. } => {}
-            Body::RunPaused { .. } if self.has_stopped => {}
+            Body::RunPaused { .. } | Body::RunParked { .. } if self.has_stopped => {}
             _ => {
                 self.driven_until = time;
                 self.has_stopped = matches!(body, Body::RunParked { .. } | Body::RunPaused { .. });

@@ -72,7 +72,11 @@ impl Driver {
 
     pub fn park(&mut self) {
         let status = self.ledger.summary.parked_status();
-        self.machine.record_outside(self.now, &Address::root(), Body::RunParked { status, deadline: None });
+        self.machine.record_outside(
+            self.now,
+            &Address::root(),
+            Body::RunParked { status, deadline: None, paused: false },
+        );
         self.take_events();
         let report = self.ledger.summary.report("run", false);
         assert!(report.status == status && !report.pending.is_empty(), "the run parks for no stated reason");

@@ -373,7 +373,9 @@ impl Driver {
         let Gathered { tally, pending, first_failure, is_any_paused, .. } = &self.gathered;
         let is_over = tally.completed + tally.failed + tally.cancelled == tally.rows;
         let has = |kind| pending.iter().any(|entry| entry.wait.kind() == kind);
-        let parked = |status| Body::RunParked { status, deadline: None };
+        let is_asked = matches!(*self.orders.borrow(), Order::Pause(_)) && !self.is_drained;
+        let paused = is_asked && self.log.summary.is_served;
+        let parked = |status| Body::RunParked { status, deadline: None, paused };
         match (self.fault.take(), &self.past.stop, first_failure) {
             (Some(error), ..) => Body::RunPaused { error: Some(error), unasked: false },
             // Rows that parked before the stop came have yet to hear of it. `finish` goes through them again.

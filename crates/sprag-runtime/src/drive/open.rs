@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use sprag_core::journal::{Body, Creation, Event, Status, Summary};
+use sprag_core::journal::{Body, Creation, Event, Summary};
 use sprag_core::machine::Machine;
 use sprag_core::plan::Workflow;
 use sprag_core::{Address, Code, Error, Map, Value};
@@ -128,7 +128,7 @@ impl Opened {
         };
         let feed = options.watch.then(|| feed.clone());
         let (sender, control) = owned.listen(Some(workflow), feed.clone());
-        let is_pause_asked = options.only_stops && summary.status == Status::Paused && !summary.is_interrupted;
+        let is_pause_asked = options.only_stops && summary.is_pause_asked;
         let mut log = owned.log(summary, creation.durability);
         feed.into_iter().for_each(|feed| log.feed(feed));
         log.turn = turn;

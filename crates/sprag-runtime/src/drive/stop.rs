@@ -177,7 +177,8 @@ impl Driver {
         // Cancelling a step leaves a run as it was, and a server takes up one that is not paused.
         let stays_paused = !only_stops || (is_served && self.is_pause_asked);
         let is_paused = matches!(self.stage, Stage::Leaving { is_paused: true }) && stays_paused;
-        let parked = |status| Body::RunParked { status, deadline: self.machine.parked_deadline() };
+        let (deadline, paused) = (self.machine.parked_deadline(), is_served && self.is_pause_asked);
+        let parked = |status| Body::RunParked { status, deadline, paused };
         let body = match (self.log.summary.parked_status(), self.fault.take()) {
             _ if self.machine.is_final() => return,
             (_, Some(error)) => Body::RunPaused { error: Some(error), unasked: false },

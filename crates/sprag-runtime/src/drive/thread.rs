@@ -11,7 +11,8 @@ use super::{Chore, Driver};
 use crate::Engine;
 use crate::engine::status_of;
 use crate::journal::{from_record, to_record};
-use crate::store::RecordChange;
+use crate::queues::LINE;
+use crate::store::{Queued, RecordChange, Stretch};
 
 const POLL: Duration = Duration::from_millis(25);
 
@@ -31,6 +32,17 @@ fn key(thread: &str) -> String {
 }
 
 impl Engine {
+    /// The run that gets the thread before `run` does, if a server's older run was started on it.
+    pub async fn ahead_in_line(&self, name: &str, run: &str) -> Result<Option<String>, Error> {
+        let (line, run) = (format!("{LINE}{name}"), run.to_owned());
+        self.with_store(move |store| {
+            let Some(first) = store.queue(&line, &Stretch::first(1))?.pop() else { return Ok(None) };
+            let ours = store.run(&run)?.map(|row| Queued { rank: row.created_at.0, run });
+            Ok(ours.is_some_and(|ours| first < ours).then_some(first.run))
+        })
+        .await
+    }
+
     /// The run that used the thread last. It holds the thread unless it is final.
     pub async fn last_in_thread(&self, name: &str) -> Result<Option<String>, Error> {
         let name = name.to_owned();
@@ -64,6 +76,10 @@ pub(super) async fn claim(engine: &Engine, name: &str, run: &str) -> Result<Clai
                 state
             }
         };
+        if let Some(by) = engine.ahead_in_line(name, run).await? {
+            let first = by.clone();
+            return Ok(Claim::Held { by, is_live: engine.with_store(move |store| store.is_owned(&first)).await? });
+        }
         let value = Some(to_record(&Thread { holder: run.to_owned(), state: state.clone() })?);
         let records = vec![RecordChange { key: key(name), expect: Some(version), value }];
         if engine.change(records).await? {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sprag_core::journal::{Attempt, Delivery, Event, Wait};
+use sprag_core::journal::{Attempt, Delivery, Event, Status, Wait};
 use sprag_core::value::{check_limits, shorten};
 use sprag_core::{Address, Code, Error, Time, Value};
 
@@ -72,19 +72,19 @@ impl Engine {
         self.with_store(move |store| store.queue(queue, &Stretch { after, ..Stretch::first(PAGE) })).await
     }
 
-    /// The rows of a batch that is marked offer nothing.
+    /// The rows of a batch that is paused or marked offer nothing.
     async fn is_on_board(&self, run: &str, workflow: Option<&str>) -> Result<bool, Error> {
         let row = self.row(run).await?;
         match row.parent {
             _ if workflow.is_some_and(|name| name != row.workflow) => Ok(false),
-            Some(batch) => Ok(self.listed(&batch).await?.marks.is_empty()),
+            Some(batch) => Ok(!matches!(self.listed(&batch).await?.status, Status::Paused | Status::Held)),
             None => Ok(true),
         }
     }
 
     async fn offers_of(&self, queued: Queued) -> Result<Vec<Offer>, Error> {
         let (summary, mut offers) = (self.standing(&queued.run).await?.summary, Vec::new());
-        for (job, (opened, wait)) in summary.waits.iter().filter(|_| crate::queues::offers_jobs(&summary)) {
+        for (job, (opened, wait)) in summary.waits.iter().filter(|_| crate::queues::may_work(&summary)) {
             if let Wait::Job(attempt) = wait {
                 let (run, workflow, place) = (queued.run.clone(), summary.workflow.clone(), (queued.clone(), *opened));
                 offers.push(Offer { run, workflow, job: job.clone(), attempt: attempt.clone(), place });

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use sprag_core::journal::{Body, Mark, Status};
+use sprag_core::journal::{Body, Decision, Mark, Status};
 use sprag_core::plan::Durability;
 use sprag_core::{Address, Code, Error};
 
 use super::owner::record_pause;
+use super::resume::not_resumable;
 use super::{Engine, Owned, status_of, sums_of};
 use crate::drive::end_cut_ops;
 use crate::request::{Caller, Done};
@@ -55,6 +56,12 @@ impl Engine {
                 end_cut_ops(engine.registry(), &standing.creation.nonce, &log.summary).await?;
                 record_pause(&mut log, None);
             }
+            // Their workers are told to stop, so nobody would finish these if the run were admitted.
+            let leased =
+                log.summary.waits.iter().filter(|(_, (_, wait))| wait.kind() == "job" && wait.until().is_some());
+            for job in leased.map(|(job, _)| job.clone()).collect::<Vec<_>>() {
+                log.record(&job, Body::WaitDecided { decision: Decision::Expired, by: by.name.clone() });
+            }
             log.record(&Address::root(), Body::RunMarked { mark: mark.clone(), by: by.name.clone() });
             log.change(RecordChange { key: MARKS.into(), expect: Some(seen), value: Some(b"null".into()) });
             let done = by.sign_off(&mut log, Address::root())?;
@@ -88,7 +95,11 @@ impl Engine {
             return Err(unmarked());
         }
         let owned = self.own(run, false).await?;
-        let mut log = owned.log(self.standing(run).await?.summary, Durability::Sync);
+        let standing = self.standing(run).await?;
+        if !standing.is_resumable() && !standing.summary.status.is_final() {
+            return Err(not_resumable(run));
+        }
+        let mut log = owned.log(standing.summary, Durability::Sync);
         if log.summary.marks.is_empty() {
             return Err(unmarked());
         }

@@ -9,6 +9,7 @@ use sprag_core::{Address, Code, Error, Value, format_duration, suggest};
 
 use super::owner::POLL;
 use super::post::Posted;
+use super::unowned::is_idle;
 use super::{Engine, check_run_limits};
 use crate::journal::Standing;
 use crate::request::{Action, Caller, Done, Request, has_ended, judge};
@@ -75,8 +76,7 @@ impl Engine {
 
     /// Has a server drive a run that has parked, unless it has an owner. Returns whether it did.
     pub async fn wake(&self, run: &str) -> Result<bool, Error> {
-        let is_parked = |status| matches!(status, Status::Waiting | Status::Blocked | Status::Uncertain);
-        self.nudge(run, |summary| is_parked(summary.status).then_some(Body::RunQueued)).await
+        self.nudge(run, |summary| is_idle(summary).then_some(Body::RunQueued)).await
     }
 
     async fn nudge(&self, run: &str, event: impl FnOnce(&Summary) -> Option<Body>) -> Result<bool, Error> {
@@ -122,6 +122,16 @@ impl Engine {
     /// Cancels a step, or with the root address the run, and returns when that has stopped. If nobody drives the run,
     /// this process runs its `finally`.
     pub async fn cancel(&self, run: &str, step: &Address, by: &Caller) -> Result<Driven, Error> {
+        let driven = self.stop(run, step, by).await?;
+        // The batch may have waited for this row alone.
+        if let Some(batch) = self.row(run).await?.parent.filter(|batch| self.driver(batch).is_none()) {
+            let is_wanted = |summary: &Summary| (summary.is_served || by.is_client) && is_idle(summary);
+            self.nudge(&batch, |summary| is_wanted(summary).then_some(Body::RunQueued)).await?;
+        }
+        Ok(driven)
+    }
+
+    async fn stop(&self, run: &str, step: &Address, by: &Caller) -> Result<Driven, Error> {
         let mut request: Request = Action::Cancel { step: step.clone() }.by(by);
         let (only_stops, unattended) = (!step.is_root(), by.is_client);
         let options = DriveOptions { wait_for_timers: true, only_stops, unattended, ..DriveOptions::default() };

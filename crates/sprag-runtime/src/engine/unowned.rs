@@ -13,8 +13,9 @@ use crate::request::{Action, Caller, Done, Letter, Request, answer_letter};
 use crate::{Driven, Driving};
 
 /// Whether something new would let it go on: it has parked, or stopped without anyone's asking.
-fn is_idle(summary: &Summary) -> bool {
-    matches!(summary.status, Status::Waiting | Status::Blocked | Status::Uncertain) || summary.is_interrupted
+pub(super) fn is_idle(summary: &Summary) -> bool {
+    let is_parked = matches!(summary.status, Status::Waiting | Status::Blocked | Status::Uncertain);
+    (is_parked && !summary.is_pause_asked) || summary.is_interrupted
 }
 
 impl Owned {
@@ -72,10 +73,12 @@ impl Owned {
     /// The run has not stopped while the processes of a dead owner go on, or while a server would take it up.
     async fn pause(&self, standing: &Standing, log: &mut Log, is_served: bool) -> Result<(), Error> {
         end_cut_ops(self.engine.registry(), &standing.creation.nonce, &log.summary).await?;
-        let Summary { status, is_interrupted, ref error, .. } = log.summary;
-        let would_go_on = matches!(status, Status::Queued | Status::Running | Status::Waiting | Status::Blocked);
-        if is_served && (would_go_on || is_interrupted || (status == Status::Paused && error.is_some())) {
-            record_pause(log, None);
+        match log.summary.status {
+            status if !is_served || log.summary.is_pause_asked || status == Status::Held || status.is_final() => {}
+            status @ Status::Uncertain => {
+                log.record(&Address::root(), Body::RunParked { status, deadline: None, paused: true });
+            }
+            _ => record_pause(log, None),
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use sprag_runtime::{Done, Verdict};
 
 use super::{Client, Tail, Until, check_length, present};
 use crate::invalid;
+use crate::life::shutting_down;
 
 const MAX_REASON: usize = 16 << 10;
 const GRACE: Duration = Duration::from_secs(5);
@@ -182,7 +183,9 @@ impl Client {
     async fn report_when(&self, done: Done, until: Until, patience: Duration) -> Result<Overview, Error> {
         let tail = Tail::new(&self.desk, &done, until, self.engine().follow(&done.run, 0).await?, None);
         let late = |_| Error::new(Code::NotSettled, "the run took the request, and has not stopped yet");
-        tokio::time::timeout(patience, tail.report()).await.map_err(late)?
+        let overview = tokio::time::timeout(patience, tail.report()).await.map_err(late)??;
+        let is_cut = until == Until::Cancelled && !overview.report.status.is_final() && !self.desk.life.is_serving();
+        if is_cut { Err(shutting_down()) } else { Ok(overview) }
     }
 }
 

@@ -113,7 +113,12 @@ impl Client {
     ) -> Result<Overview, Error> {
         let permit = wait.then(|| self.desk.open_stream()).transpose()?;
         let done = write.await?;
-        if !wait {
+        // A row goes on only with its batch.
+        let is_stalled = async || {
+            let Some(batch) = self.engine().listed(&done.run).await?.parent else { return Ok(false) };
+            Ok::<_, Error>(matches!(self.engine().listed(&batch).await?.status, Status::Paused | Status::Held))
+        };
+        if !wait || is_stalled().await? {
             return self.engine().overview_at(done).await;
         }
         Tail::new(&self.desk, &done, Until::Stopped, self.engine().follow(&done.run, 0).await?, permit).report().await

@@ -54,13 +54,13 @@ impl Tail {
     }
 
     fn is_over(&self) -> bool {
-        let Summary { status, error, seq, .. } = &self.summary;
-        let has_stopped = !matches!(status, Status::Queued | Status::Running);
+        let Summary { status, error, seq, origin, waits, .. } = &self.summary;
+        // A run that cannot park stays live for a person, who must hear of that.
+        let asks = || !origin.is_durable && waits.values().any(|(_, wait)| wait.asks());
+        let has_stopped = !matches!(status, Status::Queued | Status::Running) || asks();
         let is_enough = match self.until {
             Until::Stopped => has_stopped,
-            Until::Cancelled => {
-                has_stopped && *status != Status::Held && (*status != Status::Paused || error.is_some())
-            }
+            Until::Cancelled => has_stopped && (*status != Status::Paused || error.is_some()),
             Until::Final => false,
         };
         *seq >= self.from && (is_enough || status.is_final())
@@ -84,7 +84,7 @@ impl Tail {
         if self.is_batch {
             return self.current().await;
         }
-        Ok(Piece::Report(Box::new(self.summary.overview(&self.run, false))))
+        Ok(Piece::Report(Box::new(self.summary.overview(&self.run, self.summary.status == Status::Running))))
     }
 
     async fn current(&self) -> Result<Piece, Error> {

@@ -29,6 +29,19 @@ pub(super) struct Position {
     after: Option<u64>,
 }
 
+/// One server-sent event.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only describes a stream")]
+pub(super) struct Frame {
+    /// The event's `seq`, in a stream that can be resumed.
+    #[schemars(default, skip_serializing_if = "String::is_empty")]
+    id: String,
+    #[schemars(default, skip_serializing_if = "String::is_empty")]
+    event: String,
+    /// JSON: an event, a report or an error.
+    data: String,
+}
+
 pub(crate) fn respond(events: impl Stream<Item = Event> + Send + 'static) -> Response {
     let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
     // Without this, nginx holds events back.

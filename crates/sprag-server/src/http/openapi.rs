@@ -94,6 +94,7 @@ impl Generators {
                 json!({"name": name, "in": "query", "description": description.unwrap_or("".into()), "schema": schema}),
             );
         }
+        let text = json!({"type": "string", "pattern": "^[ -~]{1,255}$"});
         all.extend(
             route
                 .headers

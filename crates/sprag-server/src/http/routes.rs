@@ -45,13 +45,13 @@ fn about_runs() -> Vec<Route> {
             .writes::<runs::Start>()
             .with_status(StatusCode::CREATED)
             .gives::<Overview>(JSON)
-            .gives::<String>(SSE),
+            .gives::<events::Frame>(SSE),
         Route::get("/v1/runs", ("list_runs", "The reports of runs"), runs::list),
         Route::get("/v1/runs/{run}", ("get_run", "A run's report"), runs::get),
         Route::raw((Method::GET, "/v1/runs/{run}/events"), ("follow_run", events_about), events::follow)
             .asks::<events::Position>()
             .reads("Last-Event-ID", "The `seq` of the last event that was received.")
-            .gives::<String>(SSE),
+            .gives::<events::Frame>(SSE),
         Route::raw((Method::GET, "/v1/runs/{run}/socket"), ("open_socket", socket_about), socket::open)
             .asks::<socket::Plug>()
             .with_status(StatusCode::SWITCHING_PROTOCOLS),

@@ -84,7 +84,9 @@ fn read(engine: &Engine, run: &str, top: &Address, folds: bool) -> Result<Past, 
     let mut past = Past::default();
     for event in engine.events(run) {
         let event = event?;
-        past.updated_at = event.time;
+        if !event.body.is_upkeep() {
+            past.updated_at = event.time;
+        }
         if event.step.is_top_level() {
             past.names.insert(event.step.clone());
         }

@@ -112,6 +112,9 @@ fn a_run_that_is_marked_paused_or_cancelled_offers_no_job() {
     let grant = claim(&server, json!({}));
     assert_eq!(server.act(&run, "duplicate", json!({"of": other})).ok()["pending"], json!([]));
     assert_eq!(under(&server, &grant, "complete", json!({"output": "blue"})).refusal(), "409 stale_claim");
+    server.act(&run, "admit", json!({"wait": true})).ok();
+    assert_eq!(under(&server, &grant, "heartbeat", json!({})).refusal(), "409 stale_claim");
+    let grant = claim(&server, json!({}));
     server.act(&run, "cancel", json!({})).ok();
     assert_eq!(under(&server, &grant, "heartbeat", json!({})).refusal(), "409 stale_claim");
 }

@@ -116,3 +116,14 @@ fn marks_form_no_cycle_even_in_a_race() {
         assert_eq!(statuses, [200, 409]);
     }
 }
+
+#[test]
+fn a_mark_does_not_hold_up_the_finally_of_a_cancelled_run() {
+    let flow = "steps: [{id: a, ask: {prompt: '?'}}]\nfinally: [{id: tidy, ask: {prompt: '?', type: boolean}}]";
+    let project = project(&[("flow", flow)], "");
+    let server = Server::start(&project);
+    let [old, new] = [(); 2].map(|()| id(&server.run("flow", json!({}))));
+    server.act(&old, "supersede", json!({"by": new})).ok();
+    assert_eq!(server.act(&old, "cancel", json!({})).ok()["pending"][0]["id"], "tidy");
+    assert_eq!(server.act(&old, "approve", json!({"wait": true})).ok()["status"], "cancelled");
+}

@@ -153,3 +153,51 @@ fn a_missing_secret_refuses_the_run_and_names_the_variable() {
     assert_eq!(server.post("/v1/runs", json!({"workflow": "flow"})).refusal(), "424 missing_variable");
     assert_eq!(server.runs(""), [] as [Value; 0]);
 }
+
+#[test]
+fn runs_that_wait_behind_a_live_holder_get_the_thread_in_order() {
+    let project = project(&[("slow", SLOW)], "");
+    let server = Server::start(&project);
+    let names: Vec<String> = (0..8).map(|at| at.to_string()).collect();
+    let start = |name| server.post("/v1/runs", json!({"workflow": "slow", "inputs": {"name": name}, "thread": "t"}));
+    let runs: Vec<String> = names.iter().map(|name| id(&start(name).ok())).collect();
+    names.iter().rev().for_each(|name| project.release(name));
+    runs.iter().for_each(|run| drop(server.reaches(run, "completed")));
+    assert_eq!(project.lines("log"), names);
+}
+
+#[test]
+fn a_pause_outlasts_the_write_that_it_made_uncertain() {
+    let project = project(&[("flow", "steps: [{id: a, run: [sh, hold, x]}, {id: b, shell: 'echo b >> log'}]")], "");
+    let server = Server::start(&project);
+    let run = server.start("flow", json!({}));
+    project.await_file("x.held");
+    assert_eq!(server.act(&run, "pause", json!({"grace": "0s"})).ok()["status"], "uncertain");
+    assert_eq!(server.act(&run, "resolve", json!({"outcome": "completed", "wait": true})).ok()["status"], "paused");
+    assert!(!project.exists("log"));
+    assert_eq!(server.act(&run, "resume", json!({"wait": true})).ok()["status"], "completed");
+}
+
+#[test]
+fn a_wait_for_a_run_that_cannot_park_ends_at_its_question() {
+    let project = project(&[("live", &format!("{CONFIRM}\n    durability: none"))], "");
+    let server = Server::start(&project);
+    let [one, other] = [(); 2].map(|()| server.run("live", json!({})));
+    assert_eq!((&one["status"], pending(&one)), (&json!("running"), vec!["question sure".into()]));
+    assert_eq!(server.act(&id(&one), "approve", json!({"wait": true})).ok()["outputs"]["sure"], true);
+    server.act(&id(&other), "duplicate", json!({"of": id(&one)})).ok();
+    assert_eq!(server.act(&id(&other), "admit", json!({})).refusal(), "409 not_resumable");
+}
+
+#[test]
+fn a_batch_goes_on_with_its_rows_unless_it_is_paused() {
+    let project = project(&[("flow", &format!("{CONFIRM}\n    inputs: {{n: integer}}"))], "");
+    project.write("rows.csv", "n\n1\n2\n");
+    assert_eq!(project.sprag(&["run", "flow.yaml", "--each", "rows.csv", "--id", "b"]).code, Some(3));
+    let server = Server::start(&project);
+    assert_eq!(server.act("b", "pause", json!({})).ok()["status"], "paused");
+    assert_eq!(server.act("b.1", "approve", json!({"wait": true})).ok()["status"], "queued");
+    assert_eq!(pending(&server.act("b", "resume", json!({"wait": true})).ok()), ["question sure"]);
+    project.ok(&["cancel", "b.2"]);
+    assert_eq!(server.reaches("b", "failed")["error"]["code"], "rows_failed");
+}
