@@ -10,6 +10,8 @@ use super::{
 };
 
 const PREFIX: &str = "tenant/";
+/// It sorts after the keys of all tenants, whose names are ASCII.
+const PAST_TENANTS: &str = "tenant/\u{10ffff}";
 /// Requests to runs are found by the run's id, and one reader carries those of all tenants.
 const SHARED: [&str; 2] = ["inbox/", "reply/"];
 
@@ -76,6 +78,11 @@ impl TenantStore {
         outer_key(self.scope.tenant(), key)
     }
 
+    /// The keys of no tenant have no prefix, so those of the tenants lie among them.
+    fn is_foreign(&self, outer: &str) -> bool {
+        self.scope.tenant().is_none() && outer.starts_with(PREFIX)
+    }
+
     fn has(&self, run: &str) -> Result<bool, Error> {
         Ok(self.run(run)?.is_some())
     }
@@ -114,21 +121,26 @@ impl Store for TenantStore {
     }
 
     fn record(&self, key: &str) -> Result<Option<Record>, Error> {
-        Ok(self.whole.record(&self.outer(key))?.map(inner))
+        Ok(self.whole.record(&self.outer(key))?.filter(|record| !self.is_foreign(&record.key)).map(inner))
     }
 
     fn records_after(&self, prefix: &str, after: &str, limit: usize) -> Result<Vec<Record>, Error> {
         let after = if after.is_empty() { String::new() } else { self.outer(after) };
-        Ok(self.whole.records_after(&self.outer(prefix), &after, limit)?.into_iter().map(inner).collect())
+        let mut found = self.whole.records_after(&self.outer(prefix), &after, limit)?;
+        if let Some(own) = found.iter().position(|record| self.is_foreign(&record.key)) {
+            found.truncate(own);
+            found.extend(self.whole.records_after(prefix, PAST_TENANTS, limit - own)?);
+        }
+        Ok(found.into_iter().map(inner).collect())
     }
 
     fn queue(&self, name: &str, stretch: &Stretch) -> Result<Vec<Queued>, Error> {
-        self.whole.queue(&self.outer(name), stretch)
+        if self.is_foreign(name) { Ok(Vec::new()) } else { self.whole.queue(&self.outer(name), stretch) }
     }
 
     fn queues(&self, prefix: &str) -> Result<Vec<(String, u64)>, Error> {
-        let found = self.whole.queues(&self.outer(prefix))?;
-        Ok(found.into_iter().map(|(name, length)| (inner_key(&name).to_owned(), length)).collect())
+        let found = self.whole.queues(&self.outer(prefix))?.into_iter().filter(|(name, _)| !self.is_foreign(name));
+        Ok(found.map(|(name, length)| (inner_key(&name).to_owned(), length)).collect())
     }
 
     fn own(&self, run: &str) -> Result<Option<Fence>, Error> {

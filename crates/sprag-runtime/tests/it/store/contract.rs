@@ -1,11 +1,16 @@
 //! What every `Store` must do. A back end joins with one more line at the end of this file.
 
+mod finding;
+mod tenants;
+
 use std::sync::Arc;
 use std::thread;
 
 use sprag_core::Code;
-use sprag_runtime::store::{MemoryStore, ParentFilter, Record, SqliteStore};
+use sprag_runtime::store::{MemoryStore, ParentFilter, Record, SqliteStore, Stretch};
 
+use self::finding::*;
+use self::tenants::*;
 use super::*;
 
 /// An empty store, of which each handle stands for another process.
@@ -33,13 +38,15 @@ fn an_empty_store_has_nothing(backend: &dyn Backend) {
     assert_eq!(store.events("a", 0).unwrap(), []);
     assert_eq!(store.record("k").unwrap(), None);
     assert_eq!(store.records("").unwrap(), []);
+    assert_eq!(store.queue("q", &Stretch::first(1)).unwrap(), []);
+    assert_eq!(store.queues("").unwrap(), []);
     assert!(!store.is_owned("a").unwrap());
     assert_eq!(store.own("a").unwrap_err().code, Code::UnknownRun);
 }
 
 fn another_handle_reads_what_was_committed(backend: &dyn Backend) {
     let (store, other) = (&*backend.handle(), &*backend.handle());
-    let child = RunRow { parent: Some("batch".into()), ..row("a") };
+    let child = RunRow { parent: Some("batch".into()), tenant: Some("acme".into()), ..row("a") };
     commit(store, [create_row(child.clone(), true)]);
     assert_eq!(other.run("a").unwrap(), Some(child.clone()));
 
@@ -275,6 +282,14 @@ macro_rules! suite {
             a_prefix_is_text_and_no_pattern
             records_change_only_from_the_expected_version
             a_blob_may_be_given_twice_and_a_missing_one_is_damage
+            a_run_stands_in_the_queues_of_its_latest_progress
+            a_refused_append_moves_no_run_between_queues
+            a_queue_is_read_in_stretches_by_rank_and_id
+            queues_are_counted_by_a_prefix_that_is_no_pattern
+            records_are_read_in_pages
+            runs_are_listed_by_tenant_workflow_status_and_time
+            a_tenant_finds_no_run_event_or_queue_of_another
+            a_tenant_finds_no_record_of_another
         );
     };
     ($name:ident, $backend:expr; $($test:ident)*) => {
