@@ -15,6 +15,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use sprag_core::journal::Slot;
 use sprag_core::plan::Workflow;
+use sprag_core::redact::redact_error;
 use sprag_core::{Code, Error, Time, Value};
 use sprag_runtime::queues::SCHEDULE;
 use sprag_runtime::store::{RecordChange, Stretch};
@@ -30,6 +31,8 @@ use crate::desk::Desk;
 const LONGEST_NAP: Duration = Duration::from_millis(250);
 const WAITING_NAP: Duration = Duration::from_millis(50);
 const FAULT_NAP: Duration = Duration::from_secs(5);
+/// These say nothing about a slot, so it is not given up.
+const FAULTS: [Code; 4] = [Code::StoreFailed, Code::StoreDamaged, Code::StoreTooNew, Code::Internal];
 
 #[derive(Clone)]
 pub(crate) struct Schedule {
@@ -94,9 +97,12 @@ impl Schedule {
             match self.start(server, desk, (id, slot), change(&after)?).await {
                 Ok(has_started) => (state, is_kept) = (after, Some(has_started)),
                 // The slot goes on waiting.
-                Err(error) if matches!(error.code, Code::TooMany | Code::ShuttingDown) => {}
-                Err(error) if matches!(error.code, Code::StoreFailed | Code::Internal) => return Err(error),
+                Err(error) if error.code == Code::TooMany => {}
+                // Nothing is recorded, so the next server judges whether the slot is too old.
+                Err(error) if error.code == Code::ShuttingDown => return Ok(Time(i64::MAX)),
+                Err(error) if FAULTS.contains(&error.code) => return Err(error),
                 Err(error) => {
+                    let error = redact_error(&error);
                     if state.skips.back().is_none_or(|skip| skip.error.as_ref() != Some(&error)) {
                         desk.life.problem(&format!("the schedule `{}` skips a slot", self.name), &error);
                     }
@@ -115,7 +121,7 @@ impl Schedule {
         desk.metrics.slots(&self.name, "started", has_started.into());
         state.news.iter().for_each(|(reason, count)| desk.metrics.slots(&self.name, reason.as_str(), *count));
         let next = state.next(self).map_or(Time(i64::MAX), |slot| self.fires_at(slot));
-        Ok(match state.waiting.is_empty() {
+        Ok(match state.first_waiting(self).is_none() {
             true => next,
             false if has_started || !state.news.is_empty() => now,
             false => next.min(now.after(WAITING_NAP)),

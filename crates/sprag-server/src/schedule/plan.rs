@@ -38,7 +38,7 @@ pub(crate) struct State {
     pub news: Vec<(Reason, u64)>,
 }
 
-/// Slots in a row that started no run, for one reason.
+/// Slots that were skipped for one reason, with no run started in between.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Skip {
     pub first: Time,
@@ -76,11 +76,16 @@ impl Reason {
 }
 
 impl Schedule {
-    /// The slot with its jitter, which every process works out alike.
+    /// The slot with its jitter, which every process works out alike. It fires before the next slot, which would
+    /// otherwise be held up and count as missed.
     pub fn fires_at(&self, slot: Time) -> Time {
+        if self.jitter.is_zero() {
+            return slot;
+        }
+        let most = self.timing.after(slot).map_or(self.jitter, |next| next.since(slot).min(self.jitter));
         let hash = blake3::hash(format!("{:?} {} {}", self.tenant, self.name, slot.0).as_bytes());
         let random = hash.as_bytes().iter().take(8).fold(0, |sum, byte| sum << 8 | u64::from(*byte));
-        slot.after(Duration::from_millis(random % (self.jitter.as_millis() as u64).max(1)))
+        slot.after(Duration::from_millis(random % (most.as_millis() as u64).max(1)))
     }
 }
 
@@ -108,6 +113,8 @@ impl State {
     /// the schedule has not ended.
     pub fn advance(&mut self, schedule: &Schedule, now: Time, is_busy: bool) -> Option<Time> {
         self.leap(schedule, now);
+        // A slot that waits for room on the server is as good as a run.
+        let is_taken = is_busy || !self.waiting.is_empty();
         let has_come = |slot: &Time| schedule.fires_at(*slot) <= now;
         for _ in 0..AT_ONCE {
             let Some(slot) = self.next(schedule).filter(has_come) else { break };
@@ -115,7 +122,7 @@ impl State {
             let (late, is_latest) =
                 (now.since(schedule.fires_at(slot)), || schedule.timing.after(slot).filter(has_come).is_none());
             // Slots that are being caught up with are older than the run which they wait for.
-            let overlaps = is_busy && self.latest.as_ref().is_none_or(|(_, began)| schedule.fires_at(slot) > *began);
+            let overlaps = is_taken && self.latest.as_ref().is_none_or(|(_, began)| schedule.fires_at(slot) > *began);
             if late > schedule.catch_up.max(GRACE) && !(late <= LATEST_GRACE && is_latest()) {
                 self.skip((slot, slot), 1, Reason::Missed, None);
             } else if overlaps && schedule.overlap == Overlap::Skip {
@@ -127,18 +134,25 @@ impl State {
                 self.give_up(Reason::Full, None);
             }
         }
-        let has_room = schedule.max_runs.is_none_or(|most| self.started < most);
-        self.waiting.front().copied().filter(|_| has_room && (!is_busy || schedule.overlap == Overlap::Allow))
+        self.first_waiting(schedule).filter(|_| !is_busy || schedule.overlap == Overlap::Allow)
+    }
+
+    /// The slot whose turn it is, unless `max_runs` has been lowered and leaves it no run.
+    pub fn first_waiting(&self, schedule: &Schedule) -> Option<Time> {
+        self.waiting.front().copied().filter(|_| schedule.max_runs.is_none_or(|most| self.started < most))
     }
 
     /// Passes over the slots of an interval that are long gone, without looking at each.
     fn leap(&mut self, schedule: &Schedule, now: Time) {
-        let (Timing::Every(interval), Some(first)) = (&schedule.timing, self.next(schedule)) else { return };
-        let recent = schedule.catch_up.max(LATEST_GRACE) + schedule.jitter + *interval;
-        let count = (now.since(self.last).saturating_sub(recent).as_millis() / interval.as_millis()) as u64;
-        if count > 0 {
-            self.last = Time(self.last.0 + (count * interval.as_millis() as u64).cast_signed());
-            self.skip((first, self.last), count, Reason::Missed, None);
+        let Timing::Every(interval) = schedule.timing else { return };
+        for (age, reason) in [(schedule.catch_up, Reason::Missed), (interval * MAX_WAITING as u32, Reason::Full)] {
+            // Jitter is less than an interval.
+            let recent = age.max(LATEST_GRACE) + interval;
+            let count = (now.since(self.last).saturating_sub(recent).as_millis() / interval.as_millis()) as u64;
+            if let Some(first) = self.next(schedule).filter(|_| count > 0) {
+                self.last = Time(self.last.0 + (count * interval.as_millis() as u64).cast_signed());
+                self.skip((first, self.last), count, reason, None);
+            }
         }
     }
 
@@ -160,7 +174,7 @@ impl State {
         self.news.push((reason, count));
         match self.skips.back_mut() {
             Some(it) if (it.reason, &it.error, it.after_runs) == (reason, &error, self.started) => {
-                (it.last, it.count) = (last, it.count + count);
+                (it.first, it.last, it.count) = (it.first.min(first), it.last.max(last), it.count + count);
             }
             _ => self.skips.push_back(Skip { first, last, count, reason, error, after_runs: self.started }),
         }

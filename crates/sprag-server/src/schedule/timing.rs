@@ -23,10 +23,13 @@ impl Timing {
     }
 
     pub fn zone(name: &str) -> Result<TimeZone, String> {
-        TimeZone::get(name).map_err(|_| format!("unknown time zone `{name}`: use a name such as UTC or Europe/Paris"))
+        // `Etc/Unknown` would pass for UTC.
+        let zone = TimeZone::get(name).into_iter().find(|zone| !zone.is_unknown());
+        zone.ok_or_else(|| format!("unknown time zone `{name}`: use a name such as UTC or Europe/Paris"))
     }
 
     /// A time of day that a change of the clocks leaves out comes right after it, and one that it repeats comes once.
+    /// A pattern with `*` or `/` in its time of day follows the clock instead.
     pub fn cron(pattern: &str, zone: TimeZone) -> Result<Self, String> {
         let refuse =
             |why: String| format!("`{}` is no cron pattern such as `30 6 * * mon-fri`: {why}", shorten(pattern, 60));

@@ -162,15 +162,17 @@ impl Reader<'_> {
 
     /// The scalar with its variables filled in. It is a number or a boolean if it then reads as one.
     fn filled(&mut self, node: &Node) -> Option<Node> {
-        let Some(text) = node.as_str().filter(|text| text.contains("${")) else { return Some(node.clone()) };
-        let text = self.0.report(node.span, expand(text, variable).map_err(|error| error.message))?;
+        if !node.as_str().is_some_and(|text| text.contains("${")) {
+            return Some(node.clone());
+        }
+        let text = self.text(node)?;
         let value = text.parse::<u64>().map(Value::from).or(text.parse::<bool>().map(Value::from));
         Some(Node { kind: NodeKind::Scalar(value.unwrap_or(text.into())), span: node.span })
     }
 
     fn text(&mut self, node: &Node) -> Option<String> {
-        self.0.string(node)?;
-        Some(self.filled(node)?.as_scalar()?.to_text().into_owned())
+        let text = self.0.string(node)?;
+        self.0.report(node.span, expand(text, variable).map_err(|error| error.message))
     }
 
     fn duration(&mut self, node: &Node) -> Option<Duration> {

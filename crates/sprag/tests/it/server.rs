@@ -7,5 +7,6 @@ mod limits;
 mod marks;
 pub mod rig;
 mod runs;
+mod schedules;
 mod streams;
 mod tenants;
