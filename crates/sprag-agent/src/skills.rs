@@ -30,19 +30,18 @@ pub struct Skill {
 
 /// The skills in the folders of `folder`, or that folder's own, in the order of their names.
 pub async fn find(context: &Context, folder: &str) -> Result<Vec<Skill>, Error> {
-    let (workspace, folder) = (context.workspace().to_owned(), PathBuf::from(folder));
+    let (owner, folder) = (context.clone(), PathBuf::from(folder));
     let find = move || {
         let mut folders = vec![folder.clone()];
-        for entry in fs::read_dir(workspace.join(&folder)).map_err(|why| unusable(&folder, why))? {
+        for entry in fs::read_dir(owner.reach(&folder)?).map_err(|why| unusable(&folder, why))? {
             folders.push(folder.join(entry.map_err(|why| unusable(&folder, why))?.file_name()));
         }
-        folders.retain(|folder| workspace.join(folder).join(MAIN).exists());
+        folders.retain(|folder| owner.workspace().join(folder).join(MAIN).exists());
         if !(1..=MOST_SKILLS).contains(&folders.len()) {
             let why = format!("it must hold 1 to {MOST_SKILLS} skills, and has {}", folders.len());
             return Err(unusable(&folder, why).hint(format!("each skill is a folder with a {MAIN}")));
         }
-        let mut skills =
-            folders.into_iter().map(|folder| describe(&workspace, folder)).collect::<Result<Vec<_>, _>>()?;
+        let mut skills = folders.into_iter().map(|folder| describe(&owner, folder)).collect::<Result<Vec<_>, _>>()?;
         skills.sort_by(|a, b| a.name.cmp(&b.name));
         match skills.windows(2).find(|pair| pair[0].name == pair[1].name) {
             Some(pair) => Err(unusable(&folder, format!("two of its skills are called `{}`", pair[0].name))),
@@ -52,9 +51,9 @@ pub async fn find(context: &Context, folder: &str) -> Result<Vec<Skill>, Error> 
     context.blocking(find).await?
 }
 
-fn describe(workspace: &Path, folder: PathBuf) -> Result<Skill, Error> {
+fn describe(context: &Context, folder: PathBuf) -> Result<Skill, Error> {
     let path = folder.join(MAIN);
-    let text = read(&workspace.join(&path)).map_err(|why| unusable(&path, why))?;
+    let text = read(&context.reach(&path)?).map_err(|why| unusable(&path, why))?;
     let hint = "start it with a line `---`, then `name:` and `description:`, then another line `---`";
     let (header, _) = split(&text).ok_or_else(|| unusable(&path, "it has no header").hint(hint))?;
     let mut diagnostics = Diagnostics::default();
@@ -134,8 +133,11 @@ impl Op for LoadSkill {
                 let message = format!("no skill is called `{}`", shorten(name, 100));
                 return Err(Error::new(Code::InvalidArguments, message).maybe_hint(hint).into());
             };
-            let (workspace, file) = (context.workspace().to_owned(), text("file").unwrap_or(MAIN).to_owned());
-            let load = move || load(&workspace, &folder, &file).map_err(|why| unusable(&folder.join(&file), why));
+            let (owner, file) = (context.clone(), text("file").unwrap_or(MAIN).to_owned());
+            let load = move || {
+                owner.reach(folder.join(&file))?;
+                load(owner.workspace(), &folder, &file).map_err(|why| unusable(&folder.join(&file), why))
+            };
             Ok(says(context.blocking(load).await??))
         })
     }

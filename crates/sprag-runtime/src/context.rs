@@ -15,6 +15,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::Failure;
 use crate::batch::Slot;
+use crate::bounds::Grounds;
 use crate::notes::Notes;
 use crate::store::{RecordChange, Store};
 
@@ -29,7 +30,7 @@ pub(crate) struct Surroundings {
     /// Differs between runs, also between those of the same id in two stores.
     pub nonce: String,
     pub seed: String,
-    pub workspace: PathBuf,
+    pub grounds: Grounds,
     pub tenant: Option<String>,
     pub hidden_variables: Vec<String>,
     pub secrets: Vec<String>,
@@ -132,7 +133,13 @@ impl Context {
 
     /// The folder that data paths are relative to.
     pub fn workspace(&self) -> &Path {
-        &self.0.run.workspace
+        &self.0.run.grounds.workspace
+    }
+
+    /// The path to open for one that a step names. For a tenant's run its links are resolved, which takes a system call
+    /// for each part, and it is `denied` if it leaves the workspace or enters a store.
+    pub fn reach(&self, name: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        self.0.run.grounds.reach(name.as_ref())
     }
 
     /// Whose run it is, if a server has tenants.

@@ -4,6 +4,7 @@
 #![allow(clippy::result_large_err, reason = "a `Failure` is the result of an op, made once a step")]
 
 mod batch;
+mod bounds;
 mod clock;
 mod context;
 mod drive;
@@ -18,6 +19,7 @@ mod request;
 pub mod store;
 
 pub use batch::{Batch, Tally};
+pub use bounds::Bounds;
 pub use clock::now;
 pub use context::{Context, Parcel};
 pub use drive::{DriveOptions, Driven, Driving};

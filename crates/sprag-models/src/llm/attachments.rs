@@ -5,6 +5,7 @@ use std::path::Path;
 
 use sprag_core::value::{kind_of, shorten};
 use sprag_core::{Bytes, Code, Error, Value, suggest};
+use sprag_runtime::Context;
 use tokio::io::AsyncReadExt;
 
 use crate::message::{Attachment, Media, Source};
@@ -76,13 +77,13 @@ fn media_type<'a>(path: &str, given: Option<&'a str>, key: &str) -> Result<&'a s
 }
 
 /// The attachments, with the data of their files.
-pub async fn load(written: Vec<Written>, workspace: &Path) -> Result<Vec<Attachment>, Error> {
+pub async fn load(written: Vec<Written>, context: &Context) -> Result<Vec<Attachment>, Error> {
     let (mut loaded, mut room) = (Vec::new(), MAX_FILES);
     for Written { mut attachment, path } in written {
         if let (Some(path), Source::Bytes(bytes)) = (path, &mut attachment.source) {
-            let data = read(&workspace.join(&path), room).await.map_err(|why| {
+            let data = read(&context.reach(&path)?, room).await.map_err(|why| {
                 Error::new(Code::FileFailed, format!("cannot attach `{}`: {why}", shorten(&path, 300)))
-                    .hint(format!("paths start at the workspace, {}", workspace.display()))
+                    .hint(format!("paths start at the workspace, {}", context.workspace().display()))
             })?;
             room -= data.len() as u64;
             *bytes = Bytes::new(data, bytes.mime());

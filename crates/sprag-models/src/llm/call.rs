@@ -146,7 +146,7 @@ async fn complete(context: &Context, args: &Map, arguments: &mut Arguments) -> R
     if ["prompt", "messages"].iter().all(|name| args.get(name).is_none_or(|value| *value == Value::Null)) {
         return Err(invalid("there is nothing to ask: `prompt` or `messages` is null"));
     }
-    let attached = attachments::load(std::mem::take(&mut arguments.attachments), context.workspace()).await?;
+    let attached = attachments::load(std::mem::take(&mut arguments.attachments), context).await?;
     attach(&mut arguments.request.messages, attached);
     Ok(())
 }

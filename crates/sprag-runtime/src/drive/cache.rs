@@ -18,7 +18,7 @@ struct Cached {
 
 impl Driver {
     fn cache_key(&self, key: &str) -> String {
-        let workspace = self.ops.surroundings().workspace.as_os_str().as_encoded_bytes();
+        let workspace = self.ops.surroundings().grounds.workspace.as_os_str().as_encoded_bytes();
         format!("cache/{}", digest([workspace, key.as_bytes()]))
     }
 

@@ -16,18 +16,16 @@ use sprag_core::{Error, Map, Spent, Usage};
 
 use crate::Registry;
 use crate::batch::Vacancies;
+use crate::bounds::{Grounds, MAX_LINKS, MAX_PATH};
 
 /// Local servers take placeholders such as `none` for a key. Scrubbing those would change ordinary words.
 const SHORTEST_KEY: usize = 8;
 /// No op whose result depends on a file reads more of it than this.
 const MAX_FILE: u64 = 128 << 20;
-/// The system's limits on a path.
-const MAX_PATH: usize = 4096;
-const MAX_LINKS: usize = 40;
 
 pub(super) struct RunHost {
     pub registry: Arc<Registry>,
-    pub workspace: PathBuf,
+    pub grounds: Grounds,
     pub budget: Option<Arc<Budget>>,
 }
 
@@ -40,16 +38,20 @@ impl Host for RunHost {
         let (op, server) = (self.registry.op(signature)?, server_of(signature));
         let args = server.as_ref().unwrap_or(args);
         // A file that cannot be read has given no value, so its error matches none.
-        let contents = |name: String| contents(&self.workspace.join(name)).unwrap_or_else(|error| error.to_string());
+        let contents = |name: String| match self.grounds.reach(name.as_ref()) {
+            Ok(path) => contents(&path).unwrap_or_else(|error| error.to_string()),
+            Err(error) => error.to_string(),
+        };
         let parts: Vec<_> =
             op.identity(args, resources).into_iter().chain(op.files(args).into_iter().map(contents)).collect();
         (!parts.is_empty()).then(|| digest(parts))
     }
 
     fn real_path(&self, path: &str) -> Option<String> {
-        let (real, workspace) = (follow(Path::new(path))?, follow(&self.workspace)?);
+        let named = &self.grounds.workspace;
+        let (real, workspace) = (follow(Path::new(path))?, follow(named)?);
         // Rules know the workspace by the name that the run has for it.
-        let real = real.strip_prefix(workspace).map_or_else(|_| real.clone(), |inner| self.workspace.join(inner));
+        let real = real.strip_prefix(workspace).map_or_else(|_| real.clone(), |inner| named.join(inner));
         Some(real.display().to_string())
     }
 

@@ -16,6 +16,7 @@ use super::ops::Ops;
 use super::stop::Stage;
 use super::{DriveOptions, Driver, Driving, thread};
 use crate::batch::Slot;
+use crate::bounds::Grounds;
 use crate::context::{Surroundings, token};
 use crate::engine::{Owned, check_run_limits, history};
 use crate::journal::{Feed, Standing, Turn};
@@ -118,7 +119,11 @@ impl Opened {
             holder: options.batch.clone().unwrap_or_else(|| owned.run.clone()),
             nonce: creation.nonce,
             seed: creation.seed,
-            workspace: creation.workspace.into(),
+            grounds: Grounds {
+                workspace: creation.workspace.into(),
+                store: owned.engine.store().folder().map(Path::to_owned),
+                is_confined: creation.tenant.is_some(),
+            },
             tenant: creation.tenant,
             hidden_variables: hidden.collect(),
             secrets: secrets.values(),
@@ -136,7 +141,7 @@ impl Opened {
             machine,
             host: RunHost {
                 registry: owned.engine.registry().clone(),
-                workspace: surroundings.workspace.clone(),
+                grounds: surroundings.grounds.clone(),
                 budget: options.budget.clone(),
             },
             log,

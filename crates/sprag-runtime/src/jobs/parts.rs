@@ -106,12 +106,12 @@ impl Op for Part {
     }
 
     fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>> {
-        let (part, secrets) = (*self, context.secrets().to_vec());
+        let (part, owner) = (*self, context.clone());
         let work = move || match part {
-            Self::Prepare => with(&args, prepare),
-            Self::Collect => with(&args, |given| collect(given, &secrets)),
-            Self::Accept => with(&args, accept),
-            Self::Record => with(&args, record),
+            Self::Prepare => with(&args, |given| prepare(&owner, given)),
+            Self::Collect => with(&args, |given| collect(&owner, given)),
+            Self::Accept => with(&args, |given| accept(&owner, given)),
+            Self::Record => with(&args, |given| record(&owner, given)),
         };
         Box::pin(async move { context.blocking(work).await? })
     }
@@ -135,15 +135,23 @@ fn unusable(path: &str) -> impl Fn(io::Error) -> Failure {
     move |error| Failure::Fault(Error::new(Code::FileFailed, format!("cannot use the job's file `{path}`: {error}")))
 }
 
-fn prepare(Prepare { paths, prompt, inputs, is_first }: Prepare) -> Result<Prepared, Failure> {
-    inputs.iter().try_for_each(|input| restore(input))?;
-    let digest = |input: &String| {
-        fingerprint(Path::new(input)).map_err(|error| format!("cannot read the input `{input}`: {error}"))
-    };
-    let digests = match inputs.iter().map(digest).collect() {
+/// A job's own files are never followed if they are links, but a worker may have made a link of a folder above them.
+fn check_folders(context: &Context, files: &[&str]) -> Result<(), Error> {
+    files.iter().filter_map(|file| Path::new(file).parent()).try_for_each(|folder| context.reach(folder).map(drop))
+}
+
+fn digest(context: &Context, input: &str) -> Result<String, Error> {
+    fingerprint(&context.reach(input)?)
+        .map_err(|error| Error::new(Code::FileFailed, format!("cannot read the input `{input}`: {error}")))
+}
+
+fn prepare(context: &Context, Prepare { paths, prompt, inputs, is_first }: Prepare) -> Result<Prepared, Failure> {
+    check_folders(context, &[&paths.prompt, &paths.output])?;
+    inputs.iter().try_for_each(|input| restore(context, input))?;
+    let digests = match inputs.iter().map(|input| digest(context, input)).collect::<Result<_, _>>() {
         Ok(digests) => digests,
-        Err(reason) if is_first => return Err(Error::new(Code::FileFailed, reason).into()),
-        Err(reason) => return Ok(Prepared::Unreadable { reason }),
+        Err(error) if is_first => return Err(error.into()),
+        Err(error) => return Ok(Prepared::Unreadable { reason: error.message }),
     };
     make_room(Path::new(&paths.output)).map_err(unusable(&paths.output))?;
     store(Path::new(&paths.prompt), prompt.as_bytes()).map_err(unusable(&paths.prompt))?;
@@ -151,8 +159,10 @@ fn prepare(Prepare { paths, prompt, inputs, is_first }: Prepare) -> Result<Prepa
 }
 
 /// Puts an earlier job's accepted output back as it was judged, if `input` is one and has been changed.
-fn restore(input: &str) -> Result<(), Failure> {
+fn restore(context: &Context, input: &str) -> Result<(), Failure> {
     let Some(spare) = spare_of(Path::new(input)).filter(|spare| spare.is_file()) else { return Ok(()) };
+    check_folders(context, &[input])?;
+    context.reach(&spare)?;
     let accepted = head(spare, MAX_OUTPUT).map_err(unusable(input))?;
     if head(input, MAX_OUTPUT + 1).is_ok_and(|now| now == accepted) {
         return Ok(());
@@ -170,16 +180,14 @@ fn head(path: impl AsRef<Path>, most: u64) -> io::Result<Vec<u8>> {
     Ok(data)
 }
 
-fn collect(
-    Collect { paths, inputs, is_finished, delivery }: Collect,
-    secrets: &[String],
-) -> Result<Collected, Failure> {
+fn collect(context: &Context, Collect { paths, inputs, is_finished, delivery }: Collect) -> Result<Collected, Failure> {
+    check_folders(context, &[&paths.output, &paths.problem, &paths.copy])?;
     for (path, text) in [(&paths.output, delivery.output), (&paths.problem, delivery.problem)] {
         text.map(|text| store(Path::new(path), text.as_bytes())).transpose().map_err(unusable(path))?;
     }
     let has = |path: &String| is_there(Path::new(path)).map_err(unusable(path));
     if has(&paths.problem)? {
-        return Ok(Collected::Problem { report: problem(&paths.problem, secrets) });
+        return Ok(Collected::Problem { report: problem(&paths.problem, context.secrets()) });
     }
     // A copy from before a crash stands, whatever has been written since.
     let is_copied = has(&paths.copy)?;
@@ -195,8 +203,7 @@ fn collect(
         Err(error) => return refused(format!("the output cannot be read: {error}")),
     };
     store(Path::new(&paths.copy), &data).map_err(unusable(&paths.copy))?;
-    let has_changed =
-        |(path, digest): &&(String, String)| !fingerprint(Path::new(path)).is_ok_and(|now| now == *digest);
+    let has_changed = |(path, before): &&(String, String)| !digest(context, path).is_ok_and(|now| now == *before);
     match inputs.iter().find(has_changed) {
         Some((path, _)) => refused(format!("the input `{path}` changed during the attempt")),
         None if str::from_utf8(&data).is_err() => refused("the output is not UTF-8 text".into()),
@@ -223,7 +230,8 @@ fn problem(path: &str, secrets: &[String]) -> String {
     }
 }
 
-fn accept(copy: Copied) -> Result<Accepted, Failure> {
+fn accept(context: &Context, copy: Copied) -> Result<Accepted, Failure> {
+    check_folders(context, &[&copy.path])?;
     let reason = match head(&copy.path, MAX_OUTPUT + 1).map(String::from_utf8) {
         Ok(Ok(text)) if blake3::hash(text.as_bytes()).to_string() == copy.digest => {
             let spare = spare_of(Path::new(&copy.path));
@@ -236,7 +244,8 @@ fn accept(copy: Copied) -> Result<Accepted, Failure> {
     Ok(Accepted::Refused { reason })
 }
 
-fn record(Record { folder, path, text }: Record) -> Result<(), Failure> {
+fn record(context: &Context, Record { folder, path, text }: Record) -> Result<(), Failure> {
+    check_folders(context, &[&path])?;
     let kept: String = match files_below(Path::new(&folder), |_| false, MAX_KEPT) {
         Ok(files) => {
             files.iter().filter(|file| **file != path).map(|file| format!("- `{}`\n", file.display())).collect()

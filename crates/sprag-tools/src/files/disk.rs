@@ -9,14 +9,13 @@ use rustix::fs::{Access, OFlags};
 use rustix::io::Errno;
 use sprag_core::value::shorten;
 use sprag_core::{Code, Error, Value};
-use sprag_runtime::Context;
+use sprag_runtime::{Bounds, Context};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::bounds::Bounds;
 use crate::arguments::{invalid, string};
 
 const MAX_FILE: u64 = 128 << 20;
-pub const MAX_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// The file that a step's `path` names.
 #[derive(Clone)]
@@ -37,7 +36,7 @@ impl Place {
     pub fn new(context: &Context, args: &Value) -> Result<Self, Error> {
         let name = string(args, "path")?;
         check_path(&name.into())?;
-        Ok(Self { name: name.into(), path: context.workspace().join(name), token: context.token() })
+        Ok(Self { name: name.into(), path: context.reach(name)?, token: context.token() })
     }
 
     /// The file that a model's `path` names, with its links resolved, unless that is out of its reach.

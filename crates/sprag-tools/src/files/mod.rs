@@ -1,6 +1,5 @@
 //! The steps and tools that read, write and edit one file.
 
-mod bounds;
 mod disk;
 mod edit;
 mod ledger;
@@ -10,7 +9,6 @@ mod read_tool;
 mod write;
 mod write_tools;
 
-pub use bounds::Bounds;
 pub use disk::{open, read_at_most};
 pub use edit::EditFile;
 pub use read::ReadFile;

@@ -125,8 +125,8 @@ fn passable(what: &str, value: &Value, taken: usize) -> Result<String, Error> {
 
 /// Checked apart, because the system reports a missing folder just as it does a missing program.
 fn folder(context: &Context, args: &Value) -> Result<PathBuf, Error> {
-    let workspace = context.workspace();
-    let folder = given(args, "cwd").map_or_else(|| workspace.to_owned(), |cwd| workspace.join(&*cwd.to_text()));
+    let folder =
+        given(args, "cwd").map_or_else(|| Ok(context.workspace().into()), |cwd| context.reach(&*cwd.to_text()))?;
     let found = folder.canonicalize().and_then(|real| if real.is_dir() { Ok(real) } else { Err(Errno::NOTDIR.into()) });
     found.map_err(|error| {
         Error::new(Code::CommandFailed, format!("cannot start a process in `{}`: {error}", folder.display()))

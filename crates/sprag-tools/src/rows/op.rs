@@ -87,7 +87,7 @@ async fn read(context: Context, args: Value) -> Result<Value, Failure> {
     let fields = fields.map_err(|problems| Error::new(Code::InvalidArguments, Problem::summary(&problems)))?;
     let name = args.get("path").and_then(Value::as_str).map(str::to_owned);
     let name = name.ok_or_else(|| Error::new(Code::InvalidArguments, "`path` is missing"))?;
-    let (path, shown) = (context.workspace().join(&name), name.clone());
+    let (path, shown) = (context.reach(&name)?, name.clone());
     let open = move || open_for(Caller::Step, &shown, &path, fields.as_ref(), &options);
     let mut rows = context.blocking(open).await?.map_err(failed)?;
 

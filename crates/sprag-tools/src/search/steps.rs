@@ -102,6 +102,14 @@ fn too_many() -> Error {
 
 /// The error for what was left out although `skip` does not name it.
 fn unasked(skipped: &[Skipped], allowed: &[Reason]) -> Option<Error> {
+    let outside = listed(skipped.iter().filter(|it| it.reason == Reason::Outside));
+    if let Some(outside) = outside.filter(|_| !allowed.contains(&Reason::Unreadable)) {
+        let message =
+            format!("the search is not complete, because these are outside the workspace or in a store: {outside}");
+        return Some(
+            Error::new(Code::Denied, message).hint("narrow the search, or leave them out with `skip: [unreadable]`"),
+        );
+    }
     let of_kind = |(word, reason): (&'static str, Reason)| {
         let what =
             if reason == Reason::Binary { "these files match, but are not text" } else { "these cannot be read" };

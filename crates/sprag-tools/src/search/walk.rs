@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::Gitignore;
 use sprag_core::value::shorten;
 use sprag_core::{Code, Error, Value};
-use sprag_runtime::{Context, Failure};
+use sprag_runtime::{Bounds, Context, Failure};
 
 use super::ignores;
 use super::pattern::Pattern;
 use crate::arguments::given;
-use crate::files::Bounds;
 use crate::text::escaped;
 
 const MAX_ENTRIES: usize = 2_000_000;
@@ -24,7 +23,7 @@ pub enum Reason {
     /// A `.git`, or a store.
     Internal,
     Ignored,
-    /// A link out of a model's reach.
+    /// A link or a store that is out of `Bounds`.
     Outside,
     Unreadable,
     /// It matches a `grep`, and is not text.
@@ -74,6 +73,10 @@ struct Walk<'a, V> {
 }
 
 impl Search<'_> {
+    fn is_bounded(&self) -> bool {
+        self.is_confined || self.context.tenant().is_some()
+    }
+
     /// Walks from the argument `path`. If that is a file, it is matched by its own name.
     pub fn run(
         self,
@@ -83,7 +86,7 @@ impl Search<'_> {
         let name = given(args, "path").and_then(Value::as_str).unwrap_or(".");
         let failed = |error| cannot_search(name, &error);
         let bounds = Bounds::new(self.context)?;
-        let start = if self.is_confined { bounds.resolve(name)? } else { bounds.workspace.join(name) };
+        let start = if self.is_bounded() { bounds.resolve(name)? } else { bounds.workspace.join(name) };
         let start = start.canonicalize().map_err(failed)?;
         let parts = name.split('/').filter(|part| !matches!(*part, "" | "."));
         let prefix = name.starts_with('/').then_some("").into_iter().chain(parts).map(|part| format!("{part}/"));
@@ -145,7 +148,7 @@ impl<V: FnMut(Entry) -> Result<Visit, Failure>> Walk<'_, V> {
         let (reason, cause) = match real {
             _ if is_internal && (!is_named || self.search.is_confined && name != ".git") => (Reason::Internal, None),
             _ if !is_named && ignores::is_ignored(&self.rules, &path, kind.is_dir()) => (Reason::Ignored, None),
-            Ok(real) if self.search.is_confined && !self.bounds.holds(&real) => (Reason::Outside, None),
+            Ok(real) if self.search.is_bounded() && !self.bounds.holds(&real) => (Reason::Outside, None),
             Ok(real) if is_folder && !is_entered => return self.offer(&inner, &real, true),
             _ if entry.file_name().to_str().is_none() => unreadable("its name is not UTF-8"),
             Err(_) => unreadable("a link that leads nowhere"),

@@ -45,6 +45,7 @@ impl Op for Launch {
 
 async fn launch(context: &Context, assignment: Assignment) -> Result<Launched, Failure> {
     let mut entry = Entry::read(context.resources(), &assignment.worker).map_err(Failure::Fault)?;
+    context.reach(&assignment.prompt_path)?;
     let paths = [&assignment.output_path, &assignment.problem_path, &assignment.prompt_path].map(String::clone);
     let ready = context.blocking(move || {
         let [output, problem, prompt] = paths;

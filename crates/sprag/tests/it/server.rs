@@ -10,3 +10,4 @@ mod runs;
 mod schedules;
 mod streams;
 mod tenants;
+mod workspaces;

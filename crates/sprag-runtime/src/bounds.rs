@@ -1,18 +1,35 @@
-//! The files that a model may reach: those in the workspace, less every store. All of it blocks.
+//! The files that a model, or any step of a tenant's run, may reach: those in the workspace, less every store. All of it
+//! blocks.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use rustix::io::Errno;
+use nix::errno::Errno;
 use sprag_core::value::shorten;
 use sprag_core::{Code, Error};
-use sprag_runtime::Context;
 
-use super::disk::MAX_LINKS;
-use crate::arguments::invalid;
+use crate::Context;
 
-const MAX_PATH: usize = 4096;
+/// The system's limits on a path.
+pub(crate) const MAX_PATH: usize = 4096;
+pub(crate) const MAX_LINKS: usize = 40;
+
+/// Where the paths of a run's steps lead.
+#[derive(Clone)]
+pub(crate) struct Grounds {
+    pub workspace: PathBuf,
+    pub store: Option<PathBuf>,
+    /// The run has a tenant.
+    pub is_confined: bool,
+}
+
+impl Grounds {
+    /// See `Context::reach`.
+    pub fn reach(&self, name: &Path) -> Result<PathBuf, Error> {
+        if self.is_confined { Bounds::of(self)?.resolve(name) } else { Ok(self.workspace.join(name)) }
+    }
+}
 
 /// Its paths hold no links.
 pub struct Bounds {
@@ -22,19 +39,24 @@ pub struct Bounds {
 
 impl Bounds {
     pub fn new(context: &Context) -> Result<Self, Error> {
+        Self::of(&context.0.run.grounds)
+    }
+
+    fn of(Grounds { workspace, store, .. }: &Grounds) -> Result<Self, Error> {
         let real = |folder: &Path| {
             let lost = |error| Error::new(Code::FileFailed, format!("cannot find {}: {error}", folder.display()));
             folder.canonicalize().map_err(lost)
         };
-        Ok(Self { workspace: real(context.workspace())?, store: context.store_folder().map(real).transpose()? })
+        Ok(Self { workspace: real(workspace)?, store: store.as_deref().map(real).transpose()? })
     }
 
     /// Where `name` leads, whether or not something is there. Only the result may be opened, never `name`.
-    pub fn resolve(&self, name: &str) -> Result<PathBuf, Error> {
-        if name.len() > MAX_PATH {
-            return Err(invalid(format!("`path` is longer than {MAX_PATH} bytes")));
+    pub fn resolve(&self, name: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let (name, text) = (name.as_ref(), name.as_ref().to_string_lossy());
+        if name.as_os_str().len() > MAX_PATH {
+            return Err(Error::new(Code::InvalidArguments, format!("`path` is longer than {MAX_PATH} bytes")));
         }
-        let shown = shorten(name, 300);
+        let shown = shorten(&text, 300);
         let path = self.follow(&self.workspace.join(name));
         match path.map_err(|error| Error::new(Code::FileFailed, format!("cannot follow `{shown}`: {error}")))? {
             path if !path.starts_with(&self.workspace) => {
@@ -48,7 +70,7 @@ impl Bounds {
         }
     }
 
-    /// Whether a model may reach a path that holds no links.
+    /// Whether a path that holds no links may be reached.
     pub fn holds(&self, path: &Path) -> bool {
         path.starts_with(&self.workspace) && !self.is_store(path)
     }
@@ -79,7 +101,7 @@ impl Bounds {
             if reached.is_symlink() && !self.is_store(&reached) {
                 links += 1;
                 if links > MAX_LINKS {
-                    return Err(Errno::LOOP.into());
+                    return Err(Errno::ELOOP.into());
                 }
                 rest.extend(parts(&fs::read_link(&reached)?));
                 reached.pop();
