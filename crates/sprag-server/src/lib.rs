@@ -8,6 +8,7 @@ mod desk;
 mod dispatch;
 mod http;
 mod life;
+mod mcp;
 mod metrics;
 mod schedule;
 mod server;
@@ -20,6 +21,7 @@ use sprag_core::{Code, Error};
 
 pub use http::Listener;
 pub use life::Note;
+pub use mcp::{MCP_WAIT, Stdio, parse_wait};
 pub use server::{Left, Server, Site};
 pub use settings::check_settings;
 

@@ -10,5 +10,7 @@ mod route;
 mod routes;
 mod socket;
 
-pub(crate) use body::UPLOADS;
+pub(crate) use body::{MAX_BODY, UPLOADS, parse};
+pub(crate) use events::{SSE, respond};
 pub use listen::Listener;
+pub(crate) use route::Call;

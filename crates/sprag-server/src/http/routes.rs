@@ -17,7 +17,7 @@ use crate::life::shutting_down;
 const METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) fn all() -> Vec<Route> {
-    [about_the_server(), about_runs(), commands(), job_board()].into_iter().flatten().collect()
+    [about_the_server(), about_runs(), commands(), job_board(), vec![mcp()]].into_iter().flatten().collect()
 }
 
 fn about_the_server() -> Vec<Route> {
@@ -84,6 +84,13 @@ fn job_board() -> Vec<Route> {
         Route::post("/v1/claims/{claim}/heartbeat", ("heartbeat", "Start the lease afresh"), jobs::heartbeat),
         Route::post("/v1/claims/{claim}/complete", ("complete_job", "Hand the work in to be judged"), jobs::complete),
     ]
+}
+
+fn mcp() -> Route {
+    let about = "One JSON-RPC message of MCP, in which the workflows are tools. A notification gets 202";
+    let mut route = Route::raw((Method::POST, "/mcp"), ("mcp", about), crate::mcp::post);
+    route.body = Some(super::route::schema::<Map>);
+    route.asks::<crate::mcp::Options>().gives::<Map>(JSON).gives::<String>(SSE)
 }
 
 #[derive(Serialize, JsonSchema)]

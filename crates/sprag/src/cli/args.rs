@@ -174,6 +174,8 @@ pub enum Command {
     },
     /// Serve a folder's workflows over HTTP, and run its schedules
     Serve(super::serve::Serve),
+    /// Serve a folder's workflows as MCP tools, on stdin and stdout
+    Mcp(super::mcp::Mcp),
 }
 
 #[derive(Args)]

@@ -10,6 +10,7 @@ mod inputs;
 mod inspect;
 mod jobs;
 mod launch;
+mod mcp;
 mod print;
 mod report;
 mod requests;
@@ -50,7 +51,7 @@ fn on_runtime(cli: Cli, registry: Registry) -> Result<Exit, Error> {
     let session = Session::new(registry, cli.store, cli.json)?;
     let work = move || {
         let mut builder = match cli.command {
-            Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+            Command::Serve(_) | Command::Mcp(_) => tokio::runtime::Builder::new_multi_thread(),
             _ => tokio::runtime::Builder::new_current_thread(),
         };
         let runtime = builder.enable_all().thread_stack_size(STACK).build().map_err(no_thread)?;
@@ -95,6 +96,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
             requests::mark(session, &run.run, &by, |successor| Mark::Superseded { successor }).await
         }
         Command::Serve(flags) => serve::serve(session, flags).await,
+        Command::Mcp(flags) => mcp::mcp(session, flags).await,
     }
 }
 

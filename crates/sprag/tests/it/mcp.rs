@@ -3,7 +3,7 @@
 mod agents;
 mod life;
 mod official;
-mod packages;
+pub mod packages;
 mod questions;
 mod remote;
 mod results;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::project::Project;
 
-fn source(name: &str) -> String {
+pub fn source(name: &str) -> String {
     format!("{}/tests/it/mcp/servers/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 

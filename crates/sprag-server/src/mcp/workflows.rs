@@ -1,0 +1,120 @@
+//! A workflow as a tool: its name, its input schema, and a call of it.
+
+use serde_json::{Value as Json, json};
+use sprag_core::fields::Field;
+use sprag_core::plan::Workflow;
+use sprag_core::value::digest;
+use sprag_core::{Error, Map, Type, Value};
+
+use super::outcome;
+use super::waiting::{Call, Since};
+use crate::api::runs::{self, Start};
+
+/// All built-in tools start with it, so one that is added takes no workflow's name.
+const RESERVED: &str = "sprag_";
+/// What model providers allow, which is less than MCP does.
+const LONGEST_NAME: usize = 64;
+const DIGITS: usize = 12;
+
+/// The name itself where every provider takes it, and otherwise one that ends in `--` and its digest. No name that is
+/// kept ends like that, so a tool's name depends on no other workflow.
+pub fn tool_name(name: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !name.starts_with(RESERVED);
+    let is_digest = |end: &str| end.len() == DIGITS && end.chars().all(|c| c.is_ascii_hexdigit());
+    let looks_made = name.rsplit_once("--").is_some_and(|(_, end)| is_digest(end));
+    if starts_well && !looks_made && name.len() <= LONGEST_NAME && name.chars().all(is_plain) {
+        return name.to_owned();
+    }
+    let plain =
+        (!starts_well).then_some('_').into_iter().chain(name.chars().map(|c| if is_plain(c) { c } else { '_' }));
+    format!("{}--{:.DIGITS$}", plain.take(LONGEST_NAME - DIGITS - 2).collect::<String>(), digest([name]))
+}
+
+pub fn describe(workflow: &Workflow) -> Json {
+    let description = workflow.description.clone().unwrap_or_else(|| format!("Runs the workflow `{}`.", workflow.name));
+    let mut schema = schema_at(workflow.inputs(), "#");
+    schema["type"] = "object".into();
+    json!({"name": tool_name(&workflow.name), "title": workflow.name, "description": description, "inputSchema": schema})
+}
+
+/// The schema of what the engine takes for a type. `at` is where it will stand in the tool's schema, as a `$ref`.
+fn schema_at(ty: &Type, at: &str) -> Json {
+    match ty {
+        Type::List(element) => json!({"type": "array", "items": schema_at(element, &format!("{at}/items"))}),
+        Type::Record(fields) => {
+            let property = |field: &Field| (field.name.to_string(), field_schema(field, at));
+            let required = fields.iter().filter(|field| !field.optional).map(|field| &*field.name);
+            let (properties, required) = (fields.iter().map(property).collect::<Json>(), required.collect::<Json>());
+            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+        }
+        _ => {
+            let mut schema = json!(ty.json_schema());
+            move_references(&mut schema, at);
+            schema
+        }
+    }
+}
+
+fn field_schema(field: &Field, record: &str) -> Json {
+    let escape = |byte: u8| match byte {
+        b'~' => "~0".into(),
+        b'/' => "~1".into(),
+        _ if byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-') => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    let at = format!("{record}/properties/{}", field.name.bytes().map(escape).collect::<String>());
+    let takes_null = field.optional && field.default().is_none_or(|default| *default == Value::Null);
+    if !takes_null || matches!(field.ty, Type::Any) {
+        return schema_at(&field.ty, &at);
+    }
+    let inner = schema_at(&field.ty, &format!("{at}/anyOf/0"));
+    let mut schema = json!({"anyOf": [inner, {"type": "null"}]});
+    inner.get("description").into_iter().for_each(|description| schema["description"] = description.clone());
+    schema
+}
+
+/// A field's `$ref` starts at the field's own schema, and a client's starts at the tool's.
+fn move_references(schema: &mut Json, at: &str) {
+    if let Json::Array(list) = schema {
+        list.iter_mut().for_each(|each| move_references(each, at));
+    }
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        match (&**keyword, value) {
+            ("$ref", Json::String(to)) if to == "#" || to.starts_with("#/") => to.replace_range(..1, at),
+            ("const" | "enum" | "default" | "examples", _) => {}
+            (
+                "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
+                Json::Object(named),
+            ) => {
+                named.values_mut().for_each(|each| move_references(each, at));
+            }
+            (_, inner) => move_references(inner, at),
+        }
+    }
+}
+
+pub async fn call(call: &Call<'_>, workflow: String, inputs: Map) -> Result<Json, Error> {
+    let writer = call.writer(None, &inputs)?;
+    let start = Start { workflow, inputs: Some(inputs), thread: None, goal: None, wait: false };
+    outcome::of_run(&call.wait_after(Since::Start, runs::start(writer, start)).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_legal_and_stay_apart() {
+        let (long, made) = ("n".repeat(65), tool_name("a b"));
+        let names = ["a_b", "a b", "a.b", &made, "sprag_answer", "1st", "", "größe", &long, &format!("{long}n")];
+        let tools: std::collections::BTreeSet<String> = names.into_iter().map(tool_name).collect();
+        assert_eq!(tools.len(), names.len());
+        assert!(tools.contains("a_b"));
+        for tool in tools {
+            assert!(tool.len() <= 64 && !tool.starts_with(RESERVED), "{tool}");
+            assert!(tool.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'), "{tool}");
+            assert!(tool.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-')), "{tool}");
+        }
+    }
+}
