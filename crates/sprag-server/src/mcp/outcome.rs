@@ -82,9 +82,10 @@ fn standing(Report { run, workflow, status, .. }: &Report) -> String {
         Status::Queued | Status::Running => {
             not_done("Do not start it again: call `sprag_get_run` with this `run` and `wait: true`.")
         }
-        Status::Paused => {
-            not_done(&format!("Do not start it again: a person can continue it with `sprag resume {run}`."))
-        }
+        Status::Paused => not_done(&format!(
+            "Do not start it again. If its server was stopped, it goes on when one starts. Otherwise a person can \
+             continue it with `sprag resume {run}`."
+        )),
         Status::Held => not_done(&format!("It is marked as a duplicate or as superseded: see `sprag admit {run}`.")),
         _ => not_done("Do not start it again. It goes on when this is settled:"),
     }

@@ -86,7 +86,11 @@ struct Piped {
 impl Piped {
     fn start(project: &Project, args: &[&str]) -> Self {
         let mut command = project.command(env!("CARGO_BIN_EXE_sprag"));
-        let mut child = command.arg("mcp").args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        command.arg("mcp").args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let stderr = BufReader::new(child.stderr.take().unwrap());
+        // The test's output takes it, and shows it if the test fails.
+        std::thread::spawn(|| stderr.lines().for_each(|line| eprintln!("{}", line.unwrap())));
         let ((sender, lines), stdout) = (channel(), BufReader::new(child.stdout.take().unwrap()));
         std::thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
         Self { stdin: child.stdin.take(), child, lines }

@@ -72,7 +72,9 @@ fn hanging_up_ends_the_wait_and_a_repeat_with_the_key_finds_the_run() {
     project.await_file("x.held");
     call(&server, "slow", json!({"name": "y"})).is_refused("too_many", "");
     drop(connection);
-    let repeat = || Some(Told::of(&server.post("/mcp?wait=1ms", slow.clone()).ok())).filter(|told| !told.is_error);
+    let repeat = || {
+        Some(Told::of(&server.post("/mcp?wait=1ms", slow.clone()).ok())).filter(|told| told.data["status"] == "running")
+    };
     let run = until(repeat).is("running", "NOT DONE");
     project.release("x");
     call(&server, "sprag_get_run", json!({"run": run, "wait": true})).is("completed", "");

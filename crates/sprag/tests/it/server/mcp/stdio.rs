@@ -70,7 +70,7 @@ fn calls_run_side_by_side_and_cancelling_one_ends_only_its_wait() {
     mcp.send(request("y", "ping", json!({})));
     assert_eq!(mcp.next()["error"]["code"], -32600);
     mcp.send(notification("notifications/cancelled", json!({"requestId": "x"})));
-    assert_eq!(mcp.call("sprag_list_runs", json!({"status": "running"})).data["runs"].as_array().unwrap().len(), 2);
+    until(|| mcp.call("sprag_list_runs", json!({"status": "running"})).data["runs"].get(1).map(drop));
     project.release("x");
     until(|| mcp.call("sprag_list_runs", json!({"status": "completed"})).data["runs"].get(0).map(drop));
     project.release("y");

@@ -6,7 +6,8 @@ use sprag_core::fields::Schema;
 use sprag_core::value::from_serde;
 
 use super::{GREET, Piped, Told, request, tool, with_meta};
-use crate::server::rig::{CONFIRM, POST, SLOW, project};
+use crate::project::until;
+use crate::server::rig::{CONFIRM, POST, SLOW, id, project};
 
 fn fits(schema: &Value, arguments: &Value) -> bool {
     let schema = Schema::foreign(from_serde(schema).unwrap()).unwrap();
@@ -113,7 +114,7 @@ fn a_failed_or_cancelled_run_is_an_error_except_to_the_one_who_cancelled_it() {
     mcp.send(request(1, "tools/call", tool("slow", json!({}))));
     project.await_file("x.held");
     let mut other = Piped::start(&project, &[]);
-    let run = other.call("sprag_list_runs", json!({"status": "running"})).data["runs"][0]["run"].take();
+    let run = until(|| other.call("sprag_list_runs", json!({"status": "running"})).data["runs"].get(0).map(id));
     let (asked, waited) = (other.call("sprag_cancel", json!({"run": run})), Told::of(&mcp.next()));
     assert_eq!(asked.is("cancelled", ""), waited.is("cancelled", "no outputs"));
     assert_eq!((asked.is_error, waited.is_error), (false, true));
