@@ -1,4 +1,4 @@
-//! Streamable HTTP without sessions: one message a POST, answered with JSON or, if notifications come first, with events.
+//! Streamable HTTP without sessions: one message a POST, answered with JSON, or with events if there are several.
 
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};

@@ -16,10 +16,10 @@ use crate::shelf::Contents;
 
 /// Where a call's `_meta` has its idempotency key. sprag's own client puts one there for each write.
 const KEY: &str = "sprag/idempotencyKey";
-const INSTRUCTIONS: &str = "A tool whose name starts with `sprag_` acts on runs and jobs. Any other starts a new run of a \
-    durable workflow. Only a run whose `status` is `completed` has an answer. Any other result says what the run waits \
-    for and which tool to call next: do not start the workflow again, since that would do its work twice. Questions and \
-    approvals are meant for your user, unless they have told you to decide.";
+const INSTRUCTIONS: &str = "A tool whose name starts with `sprag_` acts on runs and jobs. Any other starts a new run \
+    of a durable workflow. Only a run whose `status` is `completed` has an answer. A result that is NOT DONE says what \
+    the run waits for and which tool to call next: do not start the workflow again, since that would do its work \
+    twice. Questions and approvals are meant for your user, unless they have told you to decide.";
 
 /// A client, and what its transport allows.
 #[derive(Clone)]

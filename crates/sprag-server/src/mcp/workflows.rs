@@ -35,7 +35,8 @@ pub fn describe(workflow: &Workflow) -> Json {
     let description = workflow.description.clone().unwrap_or_else(|| format!("Runs the workflow `{}`.", workflow.name));
     let mut schema = schema_at(workflow.inputs(), "#");
     schema["type"] = "object".into();
-    json!({"name": tool_name(&workflow.name), "title": workflow.name, "description": description, "inputSchema": schema})
+    let name = tool_name(&workflow.name);
+    json!({"name": name, "title": workflow.name, "description": description, "inputSchema": schema})
 }
 
 /// The schema of what the engine takes for a type. `at` is where it will stand in the tool's schema, as a `$ref`.
