@@ -121,6 +121,20 @@ impl Server {
             })?;
             desks.push((desk(Some(name), workspace), *hash));
         }
+        let holds_others = |outer: &Desk| {
+            let is_inside =
+                |inner: &Desk| inner.workspace != outer.workspace && inner.workspace.starts_with(&outer.workspace);
+            desks
+                .iter()
+                .find(|(inner, _)| is_inside(inner))
+                .and_then(|(inner, _)| inner.tenant.as_ref().zip(outer.tenant.clone()))
+        };
+        if let Some((inner, outer)) = desks.iter().find_map(|(outer, _)| holds_others(outer)) {
+            let error = invalid(format!(
+                "the workspace of the tenant `{outer}` holds that of `{inner}`, so it can reach its files"
+            ));
+            life.tell(Note::Problem(error.hint("give each tenant a `workspace` of its own")));
+        }
         let common = desk(None, folder);
         Ok(Arc::new(Self { engine, life, shelf, common, tenants: desks }))
     }

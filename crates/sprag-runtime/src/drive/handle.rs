@@ -96,7 +96,8 @@ impl Driving {
         (feed, seq): (Arc<Feed>, u64),
         work: impl Future<Output = Result<Driven, Error>> + Send + 'static,
     ) -> Self {
-        let closer = Closer(feed.clone());
+        // A driver is large, and would otherwise be copied into each future around it.
+        let (closer, work) = (Closer(feed.clone()), Box::pin(work));
         let task = tokio::spawn(async move {
             let _closer = closer;
             work.await

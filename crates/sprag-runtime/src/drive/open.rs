@@ -28,6 +28,7 @@ use crate::{Registry, Remains};
 pub(crate) struct Opened {
     workflow: Arc<Workflow>,
     creation: Creation,
+    first: Option<Event>,
     machine: Machine,
     summary: Summary,
     letters: Vec<Letter>,
@@ -36,15 +37,15 @@ pub(crate) struct Opened {
 
 impl Opened {
     /// A run that has only its first event. It blocks for a rerun, which reads the runs before it.
-    pub fn new(store: &Arc<dyn Store>, run: &str, workflow: Arc<Workflow>, first: &Event) -> Result<Self, Error> {
+    pub fn new(store: &Arc<dyn Store>, run: &str, workflow: Arc<Workflow>, first: Event) -> Result<Self, Error> {
         let Body::RunCreated(creation) = &first.body else { return Err(crate::store::unknown_run(run)) };
         let creation = Creation::clone(creation);
         let (history, turn) = history(store, run, &creation)?.unzip();
         let mut machine = Machine::new(workflow.clone(), run, creation.clone(), history)?;
-        machine.replay(first)?;
+        machine.replay(&first)?;
         let mut summary = Summary::default();
-        summary.apply(first);
-        Ok(Self { workflow, creation, machine, summary, letters: Vec::new(), turn })
+        summary.apply(&first);
+        Ok(Self { workflow, creation, first: Some(first), machine, summary, letters: Vec::new(), turn })
     }
 
     /// Folds the rest of the journal. It blocks.
@@ -55,7 +56,12 @@ impl Opened {
     }
 
     /// Starts the driver. If `first` is refused, nothing is recorded.
-    pub async fn drive(self, owned: Owned, options: DriveOptions, first: Option<Request>) -> Result<Driving, Error> {
+    pub async fn drive(
+        mut self,
+        owned: Owned,
+        options: DriveOptions,
+        first: Option<Request>,
+    ) -> Result<Driving, Error> {
         let (engine, seq) = (owned.engine.clone(), self.summary.seq);
         if self.summary.status.is_final() {
             return Ok(Driving::stopped(engine.store(), self.summary.report(&owned.run, false).into(), seq));
@@ -68,7 +74,10 @@ impl Opened {
             Some(name) => Some(thread::claim(&engine, name, &owned.run).await?),
             None => None,
         };
-        let feed = Feed::new(seq, self.creation.durability);
+        let feed = match self.first.take().filter(|_| seq == 1 && options.unattended) {
+            Some(first) => Feed::starting_with(first, self.creation.durability),
+            None => Feed::new(seq, self.creation.durability),
+        };
         let feed = Arc::new(if options.unattended { feed.among_many() } else { feed });
         let (run, limits) = (owned.run.clone(), options.limits);
         let (mut driver, control, letters) = self.into_driver(owned, options, &feed);
@@ -111,7 +120,7 @@ impl Opened {
         options: DriveOptions,
         feed: &Arc<Feed>,
     ) -> (Driver, super::Sender, Vec<Letter>) {
-        let Self { workflow, creation, machine, summary, letters, turn } = self;
+        let Self { workflow, creation, machine, summary, letters, turn, .. } = self;
         let (secrets, (sender, requests)) = (secrets(&workflow), mpsc::unbounded_channel());
         let hidden = workflow.secrets.iter().map(ToString::to_string).chain(workflow.key_variables.iter().cloned());
         let surroundings = Surroundings {

@@ -193,7 +193,7 @@ impl Engine {
         done.overview = Some(Box::new(summary.overview(&run, false)));
         // The run is recorded and due, so the caller must hear that. A server tries again, and reports what is wrong.
         let driving = match options {
-            Some(options) => engine.drive_new(&run, new, first, options).await.into_iter().next(),
+            Some(options) => Box::pin(engine.drive_new(&run, new, first, options)).await.into_iter().next(),
             None => None,
         };
         Ok(Submitted::Recorded(done, driving))
@@ -203,8 +203,8 @@ impl Engine {
         let (owned, run) = (self.owned(run, Fence(1)), run.to_owned());
         let opened = match (&new.batch, &new.rerun) {
             (Some(_), _) => return self.drive_owned(owned, options, None, Some(new.workflow)).await,
-            (None, None) => Opened::new(self.store(), &run, new.workflow, &first),
-            (None, Some(_)) => self.with_store(move |store| Opened::new(store, &run, new.workflow, &first)).await,
+            (None, None) => Opened::new(self.store(), &run, new.workflow, first),
+            (None, Some(_)) => self.with_store(move |store| Opened::new(store, &run, new.workflow, first)).await,
         };
         opened?.drive(owned, options, None).await
     }

@@ -111,7 +111,7 @@ impl Engine {
                 Err(error) => Found::Foreign(Box::new(standing), error),
                 Ok(workflow) if standing.creation.batch.is_some() => Found::Batch(Box::new(standing), workflow),
                 Ok(workflow) => {
-                    let opened = Opened::new(store, &run, workflow, &created)?;
+                    let opened = Opened::new(store, &run, workflow, created)?;
                     Found::Run(Box::new(opened.replay(store, &run, Standing::open(store, &run)?.0)?))
                 }
             })

@@ -56,6 +56,13 @@ impl Feed {
         }
     }
 
+    /// That of a new run, whose watchers then need not read its first event from the store.
+    pub fn starting_with(first: Event, durability: Durability) -> Self {
+        let feed = Self::new(0, durability);
+        feed.publish([first].into_iter(), 1);
+        feed
+    }
+
     pub fn among_many(self) -> Self {
         Self { capacity: if self.is_prompt { SMALL_CAPACITY } else { CAPACITY }, ..self }
     }

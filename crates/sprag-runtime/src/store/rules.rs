@@ -39,7 +39,7 @@ pub(super) fn next_versions<E>(
 }
 
 /// A page of events ends with the chunk that brings it to this size.
-pub(super) const PAGE_BYTES: usize = 2 << 20;
+pub(super) const PAGE_BYTES: usize = 256 << 10;
 
 /// For a call that needs a run to exist, where "busy" or "no more runs" would be a false answer.
 pub(crate) fn unknown_run(id: &str) -> Error {

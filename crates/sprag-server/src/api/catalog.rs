@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use sprag_core::redact::redact_error;
-use sprag_core::{Error, Time, Value};
+use sprag_core::{Error, Time};
 
-use super::{Client, Nothing};
+use super::{Client, Nothing, input_schema};
 use crate::schedule::{Overlap, Skip, State};
 
 #[derive(Serialize, JsonSchema)]
@@ -21,7 +21,7 @@ pub(crate) struct Workflow {
     pub description: Option<String>,
     pub file: String,
     /// The JSON Schema of its inputs.
-    pub inputs: Value,
+    pub inputs: serde_json::Value,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -64,7 +64,7 @@ pub(crate) async fn workflows(client: Client, _: String, _: Nothing) -> Result<W
         name: workflow.name.clone(),
         description: workflow.description.clone(),
         file: file.to_owned(),
-        inputs: workflow.inputs().json_schema(),
+        inputs: input_schema(workflow),
     });
     let problems = contents.files.iter().filter_map(|(file, shelved)| {
         let served = shelved.workflow.is_some() && contents.clash(file).is_none();

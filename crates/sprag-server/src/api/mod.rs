@@ -7,6 +7,7 @@ mod goals;
 pub mod jobs;
 mod once;
 pub mod runs;
+mod schema;
 mod tail;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use sprag_runtime::{Caller, Engine};
 
 pub(crate) use goals::Goals;
 pub(crate) use once::{InFlight, Key};
+pub(crate) use schema::input_schema;
 pub(crate) use tail::{Piece, Tail, Until};
 
 use crate::desk::Desk;

@@ -2,21 +2,23 @@
 //! hangs up.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use sprag_core::value::digest;
 use sprag_core::{Code, Error, Value};
-use sprag_runtime::{Done, Recalled, Receipt, in_flight};
+use sprag_runtime::{Done, Recalled, Receipt, in_flight, key_reused};
 
 use super::Client;
+use crate::desk::Desk;
 use crate::life::shutting_down;
 use crate::{invalid, joined, locked};
 
 const MAX_KEY: usize = 255;
 
-/// The keys of the first requests that this process is at work on, each with what its request says.
+/// The keys that this process is at work on. One that has turned out to be new has what its request says.
 #[derive(Clone, Default)]
-pub(crate) struct InFlight(Arc<Mutex<HashMap<String, String>>>);
+pub(crate) struct InFlight(Arc<Mutex<HashMap<String, Option<String>>>>);
 
 #[derive(Clone)]
 pub(crate) struct Key {
@@ -60,20 +62,27 @@ impl Key {
         Receipt::new(&self.text, &self.request)
     }
 
-    fn refusal(&self, flying: &HashMap<String, String>) -> Result<(), Error> {
-        match flying.get(&self.text) {
-            None => Ok(()),
-            Some(request) if *request == self.request => Err(in_flight()),
-            Some(_) => Err(sprag_runtime::key_reused()),
+    /// Finds the request that the key stands for, or else makes this one the first.
+    async fn recall(&self, desk: &Desk) -> Result<Recalled, Error> {
+        let flight = match locked(&desk.in_flight.0).entry(self.text.clone()) {
+            Entry::Vacant(entry) => {
+                entry.insert(None);
+                Some(Flight(desk.in_flight.clone(), self.text.clone()))
+            }
+            Entry::Occupied(entry) => match entry.get() {
+                Some(request) if *request == self.request => return Err(in_flight()),
+                Some(_) => return Err(key_reused()),
+                // Repeats of a finished request do not get in each other's way.
+                None => None,
+            },
+        };
+        let recalled = desk.engine.recall(&self.receipt()).await?;
+        if let Recalled::Nothing = recalled {
+            let flight = flight.ok_or_else(in_flight)?;
+            locked(&desk.in_flight.0).insert(self.text.clone(), Some(self.request.clone()));
+            self.flight.get_or_init(|| flight);
         }
-    }
-
-    fn take_off(&self, all: &InFlight) -> Result<(), Error> {
-        let mut flying = locked(&all.0);
-        self.refusal(&flying)?;
-        flying.insert(self.text.clone(), self.request.clone());
-        self.flight.get_or_init(|| Flight(all.clone(), self.text.clone()));
-        Ok(())
+        Ok(recalled)
     }
 }
 
@@ -83,20 +92,15 @@ impl Client {
     where
         F: Future<Output = Result<Option<Done>, Error>> + Send + 'static,
     {
-        if let Some(key) = &self.key {
-            // Repeats of a finished request do not get in each other's way.
-            if let Recalled::Done(done) = self.engine().recall(&key.receipt()).await? {
-                return key.refusal(&locked(&self.desk.in_flight.0)).map(|()| done);
-            }
-            key.take_off(&self.desk.in_flight)?;
-            if let Recalled::Done(done) = self.engine().recall(&key.receipt()).await? {
-                return Ok(done);
-            }
+        if let Some(key) = &self.key
+            && let Recalled::Done(done) = key.recall(&self.desk).await?
+        {
+            return Ok(done);
         }
         if !self.desk.life.is_serving() {
             return Err(shutting_down());
         }
-        let (client, write) = (self.clone(), write(self.clone()));
+        let (client, write) = (self.clone(), Box::pin(write(self.clone())));
         joined(tokio::spawn(async move { client.settle(write.await).await })).await
     }
 

@@ -79,8 +79,8 @@ impl Client {
     async fn start(&self, id: FreshId, start: Start) -> Result<Done, Error> {
         self.once_on_run(|client| async move {
             check_length("goal", start.goal.as_deref(), MAX_GOAL)?;
-            let (shelf, inputs) = (&client.server.shelf, start.inputs.unwrap_or(Map::new()));
-            let mut new = NewRun::new(shelf.find(&start.workflow).await?, inputs.into(), client.desk.workspace.clone());
+            let (shelf, inputs) = (&client.server.shelf, start.inputs.map_or(Map::new().into(), Value::from));
+            let mut new = NewRun::new(shelf.find(&start.workflow).await?, inputs, client.desk.workspace.clone());
             (new.thread, new.goal) = (start.thread, start.goal);
             new.check(Some(client.engine().registry()))?;
             match shelf.settings().duplicate_window {
@@ -205,7 +205,7 @@ async fn again(client: &Client, of: &str, Rerun { workflow, inputs, from, set, .
     };
     let mut new = engine.rerun_of(of, workflow).await?;
     new.drop_undeclared_inputs();
-    new.override_inputs(&inputs.unwrap_or(Map::new()));
+    inputs.iter().for_each(|inputs| new.override_inputs(inputs));
     new.reuse_until(from);
     for (step, value) in set.into_iter().flatten() {
         new.rerun.iter_mut().for_each(|rerun| drop(rerun.set.insert(step.as_str().into(), value.clone())));

@@ -9,7 +9,7 @@ use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sprag_core::{Bytes, Code, Error, Map, Value};
+use sprag_core::{Bytes, Code, Error, Value};
 use tokio::sync::mpsc;
 
 use super::reply::{Refusal, text};
@@ -117,7 +117,7 @@ async fn listen(
 
 fn from_text(json: &[u8], plug: &Plug) -> Result<commands::Message, Error> {
     let value = body::parse(json)?;
-    let mut fields = value.as_object().map(Map::clone).ok_or_else(|| invalid("a message is `{channel, value}`"))?;
+    let mut fields = value.as_object().cloned().ok_or_else(|| invalid("a message is `{channel, value}`"))?;
     if let Some(channel) = plug.channel.as_deref().filter(|_| fields.get("channel").is_none()) {
         fields.insert("channel", channel);
     }

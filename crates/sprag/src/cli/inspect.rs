@@ -72,7 +72,7 @@ fn row(run: &Listed) -> Vec<String> {
         text::time(run.created_at),
         took,
         usage,
-        run.tenant.clone().unwrap_or_else(String::new),
+        run.tenant.as_deref().unwrap_or("").into(),
         report::marks(&run.marks),
     ]
 }

@@ -125,6 +125,7 @@ fn no_token_reaches_a_process_a_client_or_the_store() {
     assert!(!project.store_holds(TOKENS[0].1));
     a.run("post", json!({}));
     assert_eq!(project.lines("a/log"), ["tick"]);
+    assert!(server.terminate().stderr.contains("the workspace of the tenant `b` holds that of `a`"));
 }
 
 #[test]
