@@ -14,15 +14,15 @@ fn has_picture(request: &Request) -> bool {
 #[test]
 fn no_view_shows_a_credential_in_the_arguments_of_a_reply() {
     let args = json!({"with": {
-        "password": "zq one two",
-        "Authorization": "zq3",
-        "argv": ["--token", "zq4"],
-        "body": r#"{"api_key":"zq5"}"#,
-        "text": "a\nsk-zq6abcdefghijklmnop1234",
+        "password": "zuq one two",
+        "Authorization": "zuq3",
+        "argv": ["--token", "zuq4"],
+        "body": r#"{"api_key":"zuq5"}"#,
+        "text": "a\nsk-zuq6abcdefghijklmnop1234",
     }});
     let raw =
         |index: u8, arguments: &str| json!({"index": index, "function": {"name": "login", "arguments": arguments}});
-    let calls = [raw(0, &args.to_string()), raw(1, r#"{"with": {"secret": "zq 7"#)];
+    let calls = [raw(0, &args.to_string()), raw(1, r#"{"with": {"secret": "zuq 7"#)];
     let reply = Reply::stream().delta(json!({"tool_calls": calls})).end("tool_calls");
     let model = MockModel::playing([reply, Reply::text("done")]);
     let project = model.project("");
@@ -35,16 +35,16 @@ fn no_view_shows_a_credential_in_the_arguments_of_a_reply() {
         &["show", "r", "--step", step, "--json"],
     ] {
         let shown = project.ok(view);
-        assert!(!shown.contains("zq"), "{view:?}: {shown}");
+        assert!(!shown.contains("zuq"), "{view:?}: {shown}");
     }
     assert!(project.ok(&["show", "r", "--step", step]).contains("[redacted]"));
-    assert!(model.requests()[1].body.to_string().contains("zq one two"));
+    assert!(model.requests()[1].body.to_string().contains("zuq one two"));
 }
 
 #[test]
 fn source_code_and_paging_tokens_reach_the_model_whole_and_credentials_do_not() {
     let code = "connect(password=db_password, token=self.access_token)\nsecret: SecretString,\nimport hf_hub_download_to_cache\n";
-    let tools = "  list: {set: {nextPageToken: CiAKGjBpNDd2Nmp2Zml2, access_token: zq9Xv2Lm8Qw4}}";
+    let tools = "  list: {set: {nextPageToken: CiAKGjBpNDd2Nmp2Zml2, access_token: zuq9Xv2Lm8Qw4}}";
     let calls = Reply::calls(&[("read_file", json!({"path": "a.py"})), ("list", json!({}))]);
     let model = MockModel::playing([calls, Reply::text("done")]);
     let project = model.project("");

@@ -106,7 +106,7 @@ fn a_socket_takes_text_and_bytes_and_closing_it_closes_its_channel() {
         }
         let bytes = exchange(&mut socket, Message::binary(vec![0, 255]));
         assert_eq!(bytes["value"], json!({"$bytes": "AP8=", "mime": "audio/pcm"}));
-        assert_eq!(server.report(&run)["status"], "running");
+        server.reaches(&run, "running");
         socket.close(None).unwrap();
         assert_eq!(server.reaches(&run, "completed")["outputs"]["count"], 2);
     }
