@@ -24,7 +24,7 @@ pub use clock::now;
 pub use context::{Context, Parcel};
 pub use drive::{DriveOptions, Driven, Driving};
 pub use engine::{Claimed, Engine, FreshId, Listed, NewRun, Offer, Submitted, user};
-pub use journal::{Events, Seen, Watcher, from_record, to_record};
+pub use journal::{Committed, Events, Observer, Seen, Watcher, from_record, to_record};
 pub use load::{Disk, Swapped, check, load, read_text, refusal};
 pub use notes::Notebook;
 pub use op::{BoxFuture, Failure, Op, Registry, Remains};

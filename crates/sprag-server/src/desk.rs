@@ -19,6 +19,7 @@ use crate::life::{Life, shutting_down};
 use crate::locked;
 use crate::metrics::Metrics;
 use crate::settings::Capacity;
+use crate::traces::Traces;
 
 pub(crate) struct Desk {
     pub tenant: Option<String>,
@@ -112,7 +113,8 @@ impl Desk {
         Ok(self.engine.with_store(|store| store.queues(QUEUED)).await?.iter().map(|(_, length)| length).sum())
     }
 
-    pub async fn metrics_text(&self) -> Result<String, Error> {
+    pub async fn metrics_text(&self, traces: Option<&Traces>) -> Result<String, Error> {
+        self.metrics.spans_dropped(traces.map_or(0, |traces| traces.dropped(self.tenant.as_deref())));
         self.metrics.queued.set(self.queued().await?.cast_signed());
         self.metrics.running.set(self.seated() as i64);
         self.metrics.streams.set(self.open_streams() as i64);

@@ -1,4 +1,5 @@
-//! The server: an HTTP API over a folder's workflows, their schedules, and the same as MCP tools.
+//! The server: an HTTP API over a folder's workflows, their schedules, and the same as MCP tools. Also the exporter
+//! of traces, which every command uses.
 //!
 //! Internal to `sprag`: only that crate is public API.
 #![allow(clippy::result_large_err, reason = "an `Error` ends a request, which makes at most one")]
@@ -14,6 +15,7 @@ mod schedule;
 mod server;
 mod settings;
 mod shelf;
+mod traces;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -24,6 +26,7 @@ pub use life::Note;
 pub use mcp::{MCP_WAIT, Stdio, parse_wait};
 pub use server::{Left, Server, Site};
 pub use settings::check_settings;
+pub use traces::{Traces, traceparent};
 
 /// A panic leaves nothing half done behind these mutexes.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,5 +1,6 @@
 //! What a server counts for one tenant, since it started.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -20,6 +21,7 @@ pub(crate) struct Metrics {
     stopped: Family<Labels<2>, Counter>,
     tokens: Family<Labels<2>, Counter>,
     slots: Family<Labels<2>, Counter>,
+    spans: Counter,
     pub running: Gauge,
     pub queued: Gauge,
     pub streams: Gauge,
@@ -27,11 +29,11 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub fn new() -> Self {
-        let (requests, started, stopped, tokens, slots, running, queued, streams) = Default::default();
+        let (requests, started, stopped, tokens, slots, spans, running, queued, streams) = Default::default();
         let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 9));
         let (registry, request_time) = (Registry::with_prefix("sprag"), Family::new_with_constructor(buckets));
         let mut all =
-            Self { registry, requests, request_time, started, stopped, tokens, slots, running, queued, streams };
+            Self { registry, requests, request_time, started, stopped, tokens, slots, spans, running, queued, streams };
         let registry = &mut all.registry;
         registry.register("http_requests", "Requests, by operation and status", all.requests.clone());
         registry.register("http_request_seconds", "Time until a response begins", all.request_time.clone());
@@ -39,6 +41,7 @@ impl Metrics {
         registry.register("runs_stopped", "Times that a run ended, parked or paused here", all.stopped.clone());
         registry.register("tokens", "Tokens of the runs that ended here, where they are known", all.tokens.clone());
         registry.register("schedule_slots", "Slots that started a run, or why they did not", all.slots.clone());
+        registry.register("spans_dropped", "Spans that the collector is not known to have", all.spans.clone());
         registry.register("runs_running", "Runs that this server drives", all.running.clone());
         registry.register("runs_queued", "Runs in the store that wait for a server", all.queued.clone());
         registry.register("streams_open", "Event streams, sockets and requests that wait", all.streams.clone());
@@ -67,6 +70,11 @@ impl Metrics {
 
     pub fn slots(&self, schedule: &str, outcome: &str, count: u64) {
         self.slots.get_or_create(&[("schedule", schedule.to_owned()), ("outcome", outcome.to_owned())]).inc_by(count);
+    }
+
+    /// `total` is the exporter's count so far.
+    pub fn spans_dropped(&self, total: u64) {
+        self.spans.inner().fetch_max(total, Ordering::Relaxed);
     }
 
     pub fn text(&self) -> Result<String, Error> {

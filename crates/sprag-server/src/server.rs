@@ -1,7 +1,7 @@
 //! Puts a server together, starts what goes on behind its requests, and drains it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use sprag_core::{Code, Error};
@@ -11,6 +11,7 @@ use crate::desk::Desk;
 use crate::life::{Life, Note, Phase};
 use crate::settings::Tenant;
 use crate::shelf::Shelf;
+use crate::traces::Traces;
 use crate::{dispatch, invalid, schedule};
 
 /// How often a dispatcher looks at the store, while there are few tenants.
@@ -37,6 +38,8 @@ pub struct Server {
     /// That of the runs without a tenant.
     pub(crate) common: Arc<Desk>,
     tenants: Vec<(Arc<Desk>, blake3::Hash)>,
+    /// The exporter whose losses its metrics count.
+    pub traces: OnceLock<Arc<Traces>>,
 }
 
 /// How a server that has drained left its runs.
@@ -136,7 +139,7 @@ impl Server {
             life.tell(Note::Problem(error.hint("give each tenant a `workspace` of its own")));
         }
         let common = desk(None, folder);
-        Ok(Arc::new(Self { engine, life, shelf, common, tenants: desks }))
+        Ok(Arc::new(Self { engine, life, shelf, common, tenants: desks, traces: OnceLock::new() }))
     }
 
     /// Takes on the runs whose owner has died, and starts the schedules.

@@ -47,6 +47,9 @@ pub struct Creation {
     /// It is held from the start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mark: Option<Mark>,
+    /// The span of whoever started it, as W3C Trace Context writes one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

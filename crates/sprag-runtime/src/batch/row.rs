@@ -133,6 +133,7 @@ impl Rows {
             durability: Some(self.creation.durability),
             rerun: self.earlier_run(row).await?,
             parent: Some(self.run.clone()),
+            traceparent: self.creation.traceparent.clone(),
             ..NewRun::new(workflow.clone(), inputs, self.creation.workspace.clone().into())
         })
     }

@@ -24,6 +24,9 @@ use crate::request::{Letter, Request};
 use crate::store::Store;
 use crate::{Registry, Remains};
 
+/// They hold the credentials of a collector of traces.
+const COLLECTOR_HEADERS: [&str; 2] = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
+
 /// A run with its scheduler, up to date with its journal.
 pub(crate) struct Opened {
     workflow: Arc<Workflow>,
@@ -134,7 +137,7 @@ impl Opened {
                 is_confined: creation.tenant.is_some(),
             },
             tenant: creation.tenant,
-            hidden_variables: hidden.collect(),
+            hidden_variables: hidden.chain(COLLECTOR_HEADERS.map(String::from)).collect(),
             secrets: secrets.values(),
             slot: Slot::new(options.budget.as_ref().map(|budget| budget.vacancies.clone())),
             requests: sender,

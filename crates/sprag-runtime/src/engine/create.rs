@@ -37,6 +37,7 @@ pub struct NewRun {
     pub slot: Option<Slot>,
     /// It is held from the start.
     pub mark: Option<Mark>,
+    pub traceparent: Option<String>,
     /// For a rerun, that of the run before it. A tenant's engine has its own way.
     pub(crate) tenant: Option<String>,
     pub(crate) parent: Option<String>,
@@ -79,6 +80,7 @@ impl NewRun {
             goal,
             slot,
             mark,
+            traceparent: None,
             tenant,
             parent,
         }
@@ -135,6 +137,7 @@ impl NewRun {
             slot: self.slot.clone(),
             served: false,
             mark: self.mark.clone(),
+            traceparent: self.traceparent.clone(),
         })
     }
 }

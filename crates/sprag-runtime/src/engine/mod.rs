@@ -30,7 +30,7 @@ pub(crate) use owner::Owned;
 pub(crate) use rerun::history;
 
 use crate::Registry;
-use crate::journal::Writer;
+use crate::journal::{Observer, Writer};
 use crate::store::{Append, RecordChange, Scope, Store, TenantStore};
 
 /// How many checked workflows are kept for runs that are resumed.
@@ -56,7 +56,11 @@ struct Shared {
 
 impl Engine {
     pub fn new(store: Arc<dyn Store>, registry: Arc<Registry>) -> Result<Self, Error> {
-        let (writer, (live, workflows)) = (Writer::spawn(store.clone())?, Default::default());
+        Self::observed(store, registry, None)
+    }
+
+    pub fn observed(store: Arc<dyn Store>, registry: Arc<Registry>, observer: Option<Observer>) -> Result<Self, Error> {
+        let (writer, (live, workflows)) = (Writer::spawn(store.clone(), observer)?, Default::default());
         let shared = Arc::new(Shared { store: store.clone(), registry, live, workflows });
         Ok(Self { shared, scope: Scope::All, store, writer })
     }

@@ -15,3 +15,4 @@ pub(crate) use log::Log;
 pub(crate) use turn::Turn;
 pub use watch::{Seen, Watcher};
 pub(crate) use writer::Writer;
+pub use writer::{Committed, Observer};

@@ -5,7 +5,19 @@ use std::sync::{Arc, mpsc};
 use sprag_core::{Code, Error};
 use tokio::sync::oneshot;
 
-use crate::store::{Append, Conflict, Scope, Store};
+use crate::store::{Append, Conflict, Fence, RunChange, Scope, Store};
+
+/// Events of one run that this process has put on disk.
+pub struct Committed<'a> {
+    pub run: &'a str,
+    /// The owner. Nobody else commits between two commits that have the same.
+    pub fence: Fence,
+    pub first: u64,
+    pub last: u64,
+}
+
+/// It is told of each commit before the run is. All runs wait for it, so it must not block.
+pub type Observer = Box<dyn Fn(Committed<'_>) + Send>;
 
 pub(crate) enum Commit {
     Done,
@@ -22,12 +34,12 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// The thread ends when the last clone is dropped.
-    pub fn spawn(store: Arc<dyn Store>) -> Result<Self, Error> {
+    pub fn spawn(store: Arc<dyn Store>, observer: Option<Observer>) -> Result<Self, Error> {
         let (sender, queue) = mpsc::channel();
         let work = move || {
             while let Ok(first) = queue.recv() {
                 let (appends, replies) = std::iter::once(first).chain(queue.try_iter()).unzip();
-                commit(&*store, appends, replies);
+                commit(&*store, appends, replies, observer.as_ref());
             }
         };
         match std::thread::Builder::new().name("sprag-journal".into()).spawn(work) {
@@ -67,9 +79,21 @@ pub(super) fn gone() -> Error {
     Error::new(Code::StoreFailed, "the journal's thread has ended")
 }
 
-fn commit(store: &dyn Store, appends: Vec<Append>, replies: Vec<oneshot::Sender<Commit>>) {
+fn committed(append: &Append) -> Option<Committed<'_>> {
+    let (run, fence, events) = match append.run.as_ref()? {
+        RunChange::Create { row, events, own } => (&row.id, Fence((*own).into()), events),
+        RunChange::Append { run, fence, events, .. } => (run, *fence, events.as_ref()?),
+    };
+    Some(Committed { run, fence, first: events.first_seq, last: events.last_seq })
+}
+
+fn commit(store: &dyn Store, appends: Vec<Append>, replies: Vec<oneshot::Sender<Commit>>, observer: Option<&Observer>) {
     let commits: Vec<Commit> = match store.append(&appends) {
         Ok(outcomes) => {
+            if let Some(observer) = observer {
+                let kept = appends.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+                kept.filter_map(|(append, _)| committed(append)).for_each(observer);
+            }
             let refused = |conflict: Conflict| Commit::Refused(conflict.inner());
             outcomes.into_iter().map(|outcome| outcome.map_or_else(refused, |()| Commit::Done)).collect()
         }

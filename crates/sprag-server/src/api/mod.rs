@@ -37,6 +37,8 @@ pub(crate) struct Client {
     pub via: &'static str,
     /// The idempotency key of the request in hand.
     pub key: Option<Key>,
+    /// The trace that a run joins if the request in hand starts one.
+    pub traceparent: Option<String>,
 }
 
 /// A request with nothing to say.
@@ -46,7 +48,7 @@ pub(crate) struct Nothing {}
 
 impl Client {
     pub fn new(server: &Arc<Server>, desk: &Arc<Desk>, via: &'static str) -> Self {
-        Self { server: server.clone(), desk: desk.clone(), via, key: None }
+        Self { server: server.clone(), desk: desk.clone(), via, key: None, traceparent: None }
     }
 
     pub fn engine(&self) -> &Engine {

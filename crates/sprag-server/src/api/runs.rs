@@ -81,7 +81,7 @@ impl Client {
             check_length("goal", start.goal.as_deref(), MAX_GOAL)?;
             let (shelf, inputs) = (&client.server.shelf, start.inputs.map_or(Map::new().into(), Value::from));
             let mut new = NewRun::new(shelf.find(&start.workflow).await?, inputs, client.desk.workspace.clone());
-            (new.thread, new.goal) = (start.thread, start.goal);
+            (new.thread, new.goal, new.traceparent) = (start.thread, start.goal, client.traceparent.clone());
             new.check(Some(client.engine().registry()))?;
             match shelf.settings().duplicate_window {
                 window if new.goal.is_none() || window.is_zero() => client.launch(id, new).await,
@@ -183,7 +183,8 @@ pub(crate) async fn list(client: Client, _: String, search: Search) -> Result<Ru
 pub(crate) async fn rerun(client: Client, of: String, rerun: Rerun) -> Result<Overview, Error> {
     let wait = rerun.wait;
     let write = client.once_on_run(|client| async move {
-        let new = again(&client, &of, rerun).await?;
+        let mut new = again(&client, &of, rerun).await?;
+        new.traceparent = client.traceparent.clone();
         new.check(Some(client.engine().registry()))?;
         client.launch(FreshId::new()?, new).await
     });

@@ -91,6 +91,9 @@ impl Call {
             [key] => Some(Key::new(&key_text(key)?, parts.uri.path(), &body)?),
             _ => return Err(invalid("the request has more than one idempotency key")),
         };
+        if let [parent] = parts.headers.get_all("traceparent").iter().collect::<Vec<_>>().as_slice() {
+            client.traceparent = parent.to_str().ok().and_then(crate::traceparent);
+        }
         Ok((client, id, typed(&body)?))
     }
 }

@@ -43,6 +43,7 @@ fn about_runs() -> Vec<Route> {
     vec![
         Route::raw((Method::POST, "/v1/runs"), ("start_run", start_about), start)
             .writes::<runs::Start>()
+            .reads("traceparent", "The W3C trace context that the run's spans join.")
             .with_status(StatusCode::CREATED)
             .gives::<Overview>(JSON)
             .gives::<events::Frame>(SSE),
@@ -103,7 +104,8 @@ async fn health(client: Client, _: String, _: Nothing) -> Result<Health, Error> 
 }
 
 async fn metrics(call: Call) -> Result<Response, Error> {
-    Ok(([(CONTENT_TYPE, METRICS)], call.client.desk.metrics_text().await?).into_response())
+    let Client { server, desk, .. } = call.client;
+    Ok(([(CONTENT_TYPE, METRICS)], desk.metrics_text(server.traces.get().map(|it| &**it)).await?).into_response())
 }
 
 async fn start(call: Call) -> Result<Response, Error> {

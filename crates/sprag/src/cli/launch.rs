@@ -55,6 +55,7 @@ fn new_run(session: &Session, flags: New) -> Result<Option<NewRun>, Error> {
     }
     let mut new = NewRun::new(workflow, given.into(), session.folder.clone());
     (new.id, new.thread, new.limits, new.durability) = (flags.id, flags.thread, limits, flags.durability);
+    new.traceparent = session.traceparent();
     new.batch = batch.map(|batch| sprag_runtime::Batch { out, ..batch });
     Ok(Some(new))
 }
@@ -94,6 +95,7 @@ async fn rerun_of(
         print::note(&format!("the workflow no longer takes the input `{name}`, so it is left out"));
     }
     new.override_inputs(&given);
+    new.traceparent = session.traceparent();
     new.reuse_until(flags.from.as_deref().map(Address::from));
     match (&mut new.batch, &flags.out) {
         (None, None) => {}

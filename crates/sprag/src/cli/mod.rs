@@ -58,6 +58,7 @@ fn on_runtime(cli: Cli, registry: Registry) -> Result<Exit, Error> {
         let outcome = runtime.block_on(dispatch(&session, cli.command));
         // An op's blocking work that was given up on must not hold the process.
         runtime.shutdown_background();
+        session.traces().inspect(|traces| traces.finish());
         outcome.map_err(|error| session.localize(error))
     };
     let thread = std::thread::Builder::new().stack_size(STACK).spawn(work).map_err(no_thread)?;

@@ -82,6 +82,9 @@ pub async fn serve(session: &Session, Serve { served, listen }: Serve) -> Result
     let site = site?;
     let (listener, workflows) = (Listener::bind(&listen, &site)?, site.workflows());
     let (url, server) = (listener.url()?, Server::start(site, session.create()?)?);
+    if let Some(traces) = session.traces() {
+        server.traces.get_or_init(|| traces.clone());
+    }
     server.take_charge().await?;
     let serving = tokio::spawn(listener.serve(server.clone()));
     match workflows.len() {

@@ -1,13 +1,14 @@
 //! What every command starts from: the folder, the store, the ops, and how this program was called.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use sprag_core::{Code, Error};
-use sprag_runtime::store::SqliteStore;
+use sprag_runtime::store::{SqliteStore, Store};
 use sprag_runtime::{Engine, Registry};
+use sprag_server::Traces;
 
-use super::{invalid, text};
+use super::{invalid, print, text};
 
 #[derive(Clone)]
 pub struct Session {
@@ -18,6 +19,8 @@ pub struct Session {
     /// As `--store` gave it.
     store: Option<PathBuf>,
     program: String,
+    /// It is set when the store is first opened.
+    traces: Arc<OnceLock<Option<Arc<Traces>>>>,
 }
 
 impl Session {
@@ -25,7 +28,8 @@ impl Session {
         let folder = std::env::current_dir().map_err(|why| invalid(format!("cannot use the current folder: {why}")))?;
         let called = std::env::args_os().next().map(PathBuf::from);
         let program = called.as_deref().and_then(Path::file_name).and_then(|name| name.to_str()).unwrap_or("sprag");
-        Ok(Self { registry: Arc::new(registry), json, folder, store, program: text::quote(program) })
+        let (registry, program) = (Arc::new(registry), text::quote(program));
+        Ok(Self { registry, json, folder, store, program, traces: Arc::default() })
     }
 
     pub fn store_folder(&self) -> Result<PathBuf, Error> {
@@ -46,13 +50,31 @@ impl Session {
 
     /// Opens the store, and first makes it if there is none.
     pub fn create(&self) -> Result<Engine, Error> {
-        Engine::new(Arc::new(SqliteStore::open(&self.store_folder()?)?), self.registry.clone())
+        self.engine(Arc::new(SqliteStore::open(&self.store_folder()?)?))
     }
 
     /// Opens the store if there is one, and makes nothing.
     pub fn existing(&self) -> Result<Option<Engine>, Error> {
         let store = SqliteStore::open_existing(&self.store_folder()?)?;
-        store.map(|store| Engine::new(Arc::new(store), self.registry.clone())).transpose()
+        store.map(|store| self.engine(Arc::new(store))).transpose()
+    }
+
+    fn engine(&self, store: Arc<dyn Store>) -> Result<Engine, Error> {
+        let start = || Traces::start(&store, &self.registry, print::warning).map(Arc::new);
+        match self.traces.get_or_init(start) {
+            Some(traces) => traces.engine(store, self.registry.clone()),
+            None => Engine::new(store, self.registry.clone()),
+        }
+    }
+
+    /// The exporter, if there is one and the store has been opened.
+    pub fn traces(&self) -> Option<&Arc<Traces>> {
+        self.traces.get()?.as_ref()
+    }
+
+    /// The trace that new runs join.
+    pub fn traceparent(&self) -> Option<String> {
+        sprag_server::traceparent(std::env::var_os("TRACEPARENT")?.to_str()?)
     }
 
     /// The store, and the whole id of the run that `prefix` names in it.

@@ -29,6 +29,7 @@ mod streams;
 mod templates;
 mod terminal;
 mod threads;
+mod traces;
 mod views;
 mod workflow_examples;
 mod writes;

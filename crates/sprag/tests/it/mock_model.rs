@@ -23,6 +23,7 @@ pub struct Request {
     pub headers: HashMap<String, String>,
     /// A body that is no JSON is a string.
     pub body: Value,
+    pub bytes: Vec<u8>,
 }
 
 impl Request {
@@ -237,10 +238,10 @@ fn serve(mut socket: TcpStream, shared: &Shared) -> io::Result<()> {
     if method == "POST" && !headers.contains_key("content-length") {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
-    reader.read_exact(&mut body)?;
-    let body = serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8(body).unwrap().into());
-    let request = Request { method, path, headers, body };
+    let mut bytes = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    reader.read_exact(&mut bytes)?;
+    let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+    let request = Request { method, path, headers, body, bytes };
     shared.requests.lock().unwrap().push(request.clone());
     (shared.answer)(&request).send(&mut socket)
 }

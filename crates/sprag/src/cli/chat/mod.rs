@@ -120,7 +120,8 @@ impl Chat {
 
         let thread = talk.thread.clone().unwrap_or_else(new_thread);
         let mut template = NewRun::new(workflow.clone(), given.clone().into(), session.folder.clone());
-        (template.limits, template.thread) = (limits, Some(thread.clone()));
+        (template.limits, template.thread, template.traceparent) =
+            (limits, Some(thread.clone()), session.traceparent());
         if takes_any {
             workflow
                 .conform_inputs(&template.inputs)

@@ -10,7 +10,7 @@ use super::source;
 
 #[track_caller]
 fn run(command: &mut Command) -> String {
-    let needs = "the MCP tests need Python 3.11 and Node.js 20 or later, and their package registries";
+    let needs = "these tests need Python 3.11 and Node.js 20 or later, and their package registries";
     let done = command.output().unwrap_or_else(|error| panic!("{needs}: {command:?}: {error}"));
     assert!(done.status.success(), "{needs}: {command:?}: {done:?}");
     String::from_utf8(done.stdout).unwrap()
@@ -18,7 +18,7 @@ fn run(command: &mut Command) -> String {
 
 fn installed(list: &str, install: impl FnOnce(&Path)) -> PathBuf {
     let mut hasher = DefaultHasher::new();
-    fs::read(source(list)).unwrap().hash(&mut hasher);
+    fs::read(list).unwrap().hash(&mut hasher);
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("mcp-{:x}", hasher.finish()));
     fs::create_dir_all(&folder).unwrap();
     let lock = File::create(folder.join("lock")).unwrap();
@@ -38,16 +38,21 @@ pub fn system_python() -> &'static str {
 
 /// An interpreter that has the `mcp` package.
 pub fn python() -> PathBuf {
-    let folder = installed("requirements.txt", |folder| {
+    python_with(&source("requirements.txt"))
+}
+
+/// One that has the packages in the file `list`.
+pub fn python_with(list: &str) -> PathBuf {
+    let folder = installed(list, |folder| {
         run(Command::new(system_python()).args(["-m", "venv", "--clear"]).arg(folder.join("venv")));
-        run(Command::new(folder.join("venv/bin/pip")).args(["install", "-r", &source("requirements.txt")]));
+        run(Command::new(folder.join("venv/bin/pip")).args(["install", "-r", list]));
     });
     folder.join("venv/bin/python3")
 }
 
 /// The program of an official server, such as `everything`.
 pub fn official(name: &str) -> PathBuf {
-    let folder = installed("package-lock.json", |folder| {
+    let folder = installed(&source("package-lock.json"), |folder| {
         for file in ["package.json", "package-lock.json"] {
             fs::copy(source(file), folder.join(file)).unwrap();
         }
