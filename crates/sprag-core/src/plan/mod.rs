@@ -2,6 +2,7 @@
 
 mod agent;
 mod bundle;
+mod graph;
 mod limits;
 mod locate;
 mod policy;
@@ -17,6 +18,7 @@ pub(crate) use agent::check_thread;
 pub(crate) use agent::{Agent, MAX_AGENT_DEPTH};
 pub use agent::{Brief, Offer};
 pub use bundle::{Bundle, Files};
+pub use graph::{Graph, GraphBlock, GraphStep, Tie};
 pub use limits::{Limit, Limits};
 pub(crate) use locate::Position;
 pub(crate) use policy::{Policy, Rule, Verdict};

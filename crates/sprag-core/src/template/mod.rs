@@ -103,6 +103,11 @@ impl Template {
         Self { name: String::new(), source: String::new(), form: Form::Expression, path: None, needs: Vec::new() }
     }
 
+    /// As it was written.
+    pub(crate) fn source(&self) -> &str {
+        &self.source
+    }
+
     /// Whether it gives text whatever it reads.
     pub(crate) fn is_text(&self) -> bool {
         self.form != Form::Expression

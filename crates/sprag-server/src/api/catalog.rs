@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use sprag_core::plan::Graph;
 use sprag_core::redact::redact_error;
 use sprag_core::{Error, Time};
 
@@ -72,6 +73,10 @@ pub(crate) async fn workflows(client: Client, _: String, _: Nothing) -> Result<W
         Some(Problem { file: file.clone(), error, served })
     });
     Ok(Workflows { workflows: workflows.collect(), problems: problems.collect() })
+}
+
+pub(crate) async fn graph(client: Client, workflow: String, _: Nothing) -> Result<Graph, Error> {
+    client.server.shelf.find(&workflow).await?.graph()
 }
 
 pub(crate) async fn schedules(client: Client, _: String, _: Nothing) -> Result<Schedules, Error> {

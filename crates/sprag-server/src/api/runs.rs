@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sprag_core::journal::{Overview, Status};
+use sprag_core::plan::Graph;
 use sprag_core::{Address, Code, Error, Map, Time, Value};
 use sprag_runtime::store::{ParentFilter, RunFilter};
 use sprag_runtime::{Done, FreshId, Listed, NewRun, to_record};
 
 use super::{Client, Nothing, Tail, Until, bad_cursor, check_length, page_size};
-use crate::invalid;
+use crate::{invalid, joined};
 
 const MAX_GOAL: usize = 4096;
 /// A page of reports ends with the one that brings it to this many bytes.
@@ -165,6 +166,11 @@ pub(crate) async fn start(client: Client, start: Start) -> Result<Overview, Erro
 
 pub(crate) async fn get(client: Client, run: String, _: Nothing) -> Result<Overview, Error> {
     client.engine().overview(&run).await
+}
+
+pub(crate) async fn graph(client: Client, run: String, _: Nothing) -> Result<Graph, Error> {
+    let creation = client.engine().creation(&run).await?;
+    joined(tokio::task::spawn_blocking(move || client.engine().pinned(&creation)?.graph())).await
 }
 
 pub(crate) async fn list(client: Client, _: String, search: Search) -> Result<Runs, Error> {

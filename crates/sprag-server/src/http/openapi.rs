@@ -15,7 +15,7 @@ const REFUSALS: [(u16, bool, &str); 10] = [
     (403, true, "The server has no tenants, and `Host` or `Origin` is foreign."),
     (404, true, "There is no such run, claim or workflow for this tenant."),
     (409, false, "The run is not in a state for it, the claim is stale, or a request with this key is under way."),
-    (413, false, "The body is too large or too deep."),
+    (413, true, "The body is too large or too deep, or the graph has too many steps."),
     (422, false, "The idempotency key was used for another request."),
     (424, true, "The workflow is broken, or the host lacks something that it needs."),
     (429, true, "Too many runs are queued, or too many streams are open."),

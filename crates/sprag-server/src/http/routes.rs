@@ -29,6 +29,11 @@ fn about_the_server() -> Vec<Route> {
             .gives::<String>(METRICS),
         Route::get("/v1/workflows", ("list_workflows", "The workflows that are served"), catalog::workflows),
         Route::get(
+            "/v1/workflows/{workflow}/graph",
+            ("get_graph", "A workflow's steps and their order"),
+            catalog::graph,
+        ),
+        Route::get(
             "/v1/schedules",
             ("list_schedules", "Schedules, with their next and skipped slots"),
             catalog::schedules,
@@ -49,6 +54,7 @@ fn about_runs() -> Vec<Route> {
             .gives::<events::Frame>(SSE),
         Route::get("/v1/runs", ("list_runs", "The reports of runs"), runs::list),
         Route::get("/v1/runs/{run}", ("get_run", "A run's report"), runs::get),
+        Route::get("/v1/runs/{run}/graph", ("get_run_graph", "The graph that a run began with"), runs::graph),
         Route::raw((Method::GET, "/v1/runs/{run}/events"), ("follow_run", events_about), events::follow)
             .asks::<events::Position>()
             .reads("Last-Event-ID", "The `seq` of the last event that was received.")

@@ -34,6 +34,11 @@ pub enum Command {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<String>,
     },
+    /// Print a workflow's steps as a Mermaid flowchart, or with --json as data
+    Graph {
+        /// The workflow, in YAML or JSON
+        file: String,
+    },
     /// Start a run, and drive it until it ends or has to wait
     #[command(after_help = EXIT_CODES)]
     Run {

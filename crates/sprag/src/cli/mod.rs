@@ -6,6 +6,7 @@ mod chat;
 mod check;
 mod drive;
 mod exit;
+mod graph;
 mod inputs;
 mod inspect;
 mod jobs;
@@ -68,6 +69,7 @@ fn on_runtime(cli: Cli, registry: Registry) -> Result<Exit, Error> {
 async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
     match command {
         Command::Check { files } => check::check(session, &files),
+        Command::Graph { file } => graph::graph(session, &file),
         Command::Run { new, drive } => launch::run(session, new, drive).await,
         Command::Start { new } => launch::start(session, new).await,
         Command::Resume { run, limits, drive } => launch::resume(session, &run.run, &limits, drive).await,

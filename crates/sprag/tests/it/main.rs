@@ -9,6 +9,7 @@ mod commands;
 mod examples;
 mod files;
 mod gate;
+mod graphs;
 mod http;
 mod jobs;
 mod kills;
