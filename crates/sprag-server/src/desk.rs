@@ -14,7 +14,7 @@ use sprag_runtime::{Caller, Done, DriveOptions, Driven, Driving, Engine, FreshId
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use crate::api::{Goals, InFlight};
-use crate::dispatch::Rests;
+use crate::dispatch::{Deference, Rests};
 use crate::life::{Life, shutting_down};
 use crate::locked;
 use crate::metrics::Metrics;
@@ -35,6 +35,8 @@ pub(crate) struct Desk {
     pub uploads: Arc<Semaphore>,
     capacity: Capacity,
     seats: Arc<Semaphore>,
+    /// One more, for a run that has begun. Those in the seats may all be waiting for its thread.
+    spare: Arc<Semaphore>,
     streams: Arc<Semaphore>,
     /// The runs that have a seat.
     seated: Mutex<HashSet<String>>,
@@ -43,6 +45,8 @@ pub(crate) struct Desk {
     /// How many runs are on their way into the queue.
     entering: AtomicUsize,
     pub rests: Rests,
+    /// That of a server which lasts only as long as one client.
+    pub deference: Option<Deference>,
     /// Has the dispatcher look at once.
     pub bell: Notify,
 }
@@ -74,11 +78,13 @@ impl Desk {
             uploads: Arc::new(Semaphore::new(crate::http::UPLOADS)),
             capacity,
             seats: Arc::new(Semaphore::new(capacity.running)),
+            spare: Arc::new(Semaphore::new(1)),
             streams: Arc::new(Semaphore::new(capacity.streams)),
             seated: Mutex::default(),
             has_backlog: false.into(),
             entering: 0.into(),
             rests: Rests::default(),
+            deference: None,
             bell: Notify::new(),
         }
     }
@@ -99,12 +105,21 @@ impl Desk {
     }
 
     pub fn seated(&self) -> usize {
-        self.capacity.running - self.seats.available_permits()
+        self.capacity.running + 1 - self.seats.available_permits() - self.spare.available_permits()
     }
 
     /// `None` if all are taken.
     pub fn seat(self: &Arc<Self>, run: &str) -> Option<Seat> {
-        let permit = self.seats.clone().try_acquire_owned().into_iter().next()?;
+        self.take(&self.seats, run)
+    }
+
+    pub async fn spare_seat(self: &Arc<Self>, run: &str) -> Option<Seat> {
+        let has_begun = self.spare.available_permits() > 0 && self.engine.latest(run).await.is_ok_and(|it| it.seq > 1);
+        has_begun.then(|| self.take(&self.spare, run)).flatten()
+    }
+
+    fn take(self: &Arc<Self>, seats: &Arc<Semaphore>, run: &str) -> Option<Seat> {
+        let permit = seats.clone().try_acquire_owned().into_iter().next()?;
         locked(&self.seated).insert(run.to_owned());
         Some(Seat { desk: self.clone(), run: run.to_owned(), _permit: permit })
     }
@@ -140,6 +155,7 @@ impl Desk {
             return Ok(None);
         };
         self.metrics.run_started(&workflow.name);
+        self.deference.iter().for_each(|deference| deference.own(&done.run));
         if let Some((seat, driving)) = seat.zip(driving) {
             tokio::spawn(seat.attend(driving));
         } else if entering.is_some() {

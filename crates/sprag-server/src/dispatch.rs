@@ -2,7 +2,7 @@
 //!
 //! The store's queues say which those are. A parked run is in none until its time, so it costs nothing here.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -19,6 +19,7 @@ use crate::locked;
 
 /// How many entries of a queue are read at once.
 const PAGE: usize = 256;
+const DEFERRAL: Duration = Duration::from_secs(2);
 const FIRST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(300);
 
@@ -46,6 +47,30 @@ impl Rests {
 
     fn has(&self, run: &str) -> bool {
         locked(&self.0).get(run).is_some_and(|(since, length)| since.elapsed() < *length)
+    }
+}
+
+/// Leaves the runs that others started to a lasting server, and takes one only if it stays due for `DEFERRAL`.
+#[derive(Default)]
+pub(crate) struct Deference {
+    own: Mutex<HashSet<String>>,
+    /// When each was first and last seen to be due.
+    seen: Mutex<HashMap<String, (Instant, Instant)>>,
+}
+
+impl Deference {
+    pub fn own(&self, run: &str) {
+        locked(&self.own).insert(run.to_owned());
+    }
+
+    fn keep_allowed(&self, runs: &mut Vec<String>) {
+        let (own, mut seen, now) = (locked(&self.own), locked(&self.seen), Instant::now());
+        seen.retain(|_, (_, last)| now - *last < DEFERRAL / 2);
+        runs.retain(|run| {
+            let (first, last) = seen.entry(run.clone()).or_insert((now, now));
+            *last = now;
+            own.contains(run) || now - *first >= DEFERRAL
+        });
     }
 }
 
@@ -100,8 +125,11 @@ async fn sweep(desk: &Arc<Desk>, queues: &[&'static str]) -> Result<(), Error> {
         loop {
             let page = page_of(desk, queue, after, until).await?;
             after = page.get(PAGE - 1).cloned();
-            for run in unowned(desk, page).await? {
-                let Some(seat) = desk.seat(&run) else {
+            let mut runs = unowned(desk, page).await?;
+            desk.deference.iter().for_each(|deference| deference.keep_allowed(&mut runs));
+            for run in runs {
+                let seat = if let Some(seat) = desk.seat(&run) { Some(seat) } else { desk.spare_seat(&run).await };
+                let Some(seat) = seat else {
                     desk.has_backlog.store(true, Ordering::Relaxed);
                     return Ok(());
                 };

@@ -29,6 +29,8 @@ pub struct Site {
     shelf: Arc<Shelf>,
     /// Each with the hash of its token.
     tenants: Vec<(Tenant, blake3::Hash)>,
+    /// It is served for longer than one client stays.
+    is_lasting: bool,
 }
 
 pub struct Server {
@@ -58,7 +60,7 @@ impl Site {
         tell: impl Fn(Note) + Send + Sync + 'static,
     ) -> Result<Self, Error> {
         let life = Life::new(tell);
-        Ok(Self { shelf: Shelf::open(folder, registry, life.clone())?, life, tenants: Vec::new() })
+        Ok(Self { shelf: Shelf::open(folder, registry, life.clone())?, life, tenants: Vec::new(), is_lasting: false })
     }
 
     /// Reads the tenants' tokens and checks the schedules, which a server for one local client has no use for.
@@ -82,7 +84,7 @@ impl Site {
             new.and_then(|new| new.check(None))
                 .map_err(|error| Error { message: format!("the schedule `{}`: {error}", schedule.name), ..error })?;
         }
-        Ok(self)
+        Ok(Self { is_lasting: true, ..self })
     }
 
     pub fn has_tenants(&self) -> bool {
@@ -112,9 +114,13 @@ impl Server {
     }
 
     /// One that does nothing of its own accord.
-    pub(crate) fn new(Site { life, shelf, tenants }: Site, engine: Engine) -> Result<Arc<Self>, Error> {
+    pub(crate) fn new(Site { life, shelf, tenants, is_lasting }: Site, engine: Engine) -> Result<Arc<Self>, Error> {
         let (capacity, folder) = (shelf.settings().capacity, PathBuf::from(&shelf.folder));
-        let desk = |tenant, workspace| Arc::new(Desk::new(tenant, &engine, workspace, capacity, life.clone()));
+        let desk = |tenant, workspace| {
+            let mut desk = Desk::new(tenant, &engine, workspace, capacity, life.clone());
+            desk.deference = (!is_lasting).then(dispatch::Deference::default);
+            Arc::new(desk)
+        };
         let mut desks = Vec::new();
         for (Tenant { name, workspace, .. }, hash) in &tenants {
             let path = workspace.as_ref().unwrap_or(&folder);

@@ -123,6 +123,8 @@ pub struct Overview {
     pub report: Report,
     /// The share of words that its goal has in common with that of `duplicate_of`, if that is why it is held.
     pub duplicate_score: Option<f64>,
+    /// Whether servers drive it on. One from the command line is theirs once they have taken a request for it.
+    pub served: bool,
     pub goal: Option<String>,
     pub thread: Option<String>,
     /// The batch that it is a row of.

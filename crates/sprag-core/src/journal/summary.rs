@@ -260,7 +260,17 @@ impl Summary {
     pub fn overview(&self, run: &str, is_owned: bool) -> Overview {
         let Origin { time, parent, thread, goal, slot, .. } = self.origin.clone();
         let (report, duplicate_score) = (self.report(run, is_owned), self.duplicate_score);
-        Overview { report, duplicate_score, goal, thread, parent, slot, created_at: time, updated_at: self.time }
+        Overview {
+            report,
+            duplicate_score,
+            served: self.is_served,
+            goal,
+            thread,
+            parent,
+            slot,
+            created_at: time,
+            updated_at: self.time,
+        }
     }
 
     /// The report of the run `run`. `is_owned` says whether a live process is driving it.

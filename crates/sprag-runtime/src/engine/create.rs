@@ -11,8 +11,9 @@ use sprag_core::{Address, Code, Error, Map, Value};
 use super::{Engine, random};
 use crate::drive::{Opened, preflight};
 use crate::journal::{Encoded, Standing, progress};
+use crate::queues::QUEUED;
 use crate::request::{Caller, Done, in_flight};
-use crate::store::{Append, Conflict, Fence, RecordChange, RunChange, RunRow};
+use crate::store::{Append, Conflict, Fence, RecordChange, RunChange, RunRow, outer_key};
 use crate::{Batch, DriveOptions, Driving};
 
 /// The longest id of a run or a thread, in bytes.
@@ -293,13 +294,17 @@ fn first_append(run: &str, first: &Event, own: bool) -> Result<(Append, Summary)
     let (mut encoded, mut summary) = (Encoded::default(), Summary::default());
     encoded.push(first)?;
     summary.apply(first);
+    let mut progress = progress(&summary)?;
+    // A run that is driven at once waits for nothing, and must not count against those that do.
+    let queued = outer_key(summary.origin.tenant.as_deref(), QUEUED);
+    progress.places.retain(|place| !own || place.queue != queued);
     let row = RunRow {
         id: run.to_owned(),
         workflow: summary.workflow.clone(),
         tenant: summary.origin.tenant.clone(),
         parent: summary.origin.parent.clone(),
         created_at: first.time,
-        progress: progress(&summary)?,
+        progress,
     };
     let (events, blobs) = encoded.take();
     let run = events.map(|events| RunChange::Create { row, events, own });

@@ -66,6 +66,10 @@ impl Generators {
         for (status, ..) in REFUSALS.iter().filter(|(_, of_reads, _)| *of_reads || route.method == Method::POST) {
             responses[status.to_string()] = json!({"$ref": format!("#/components/responses/E{status}")});
         }
+        for (status, why) in &route.others {
+            let content = if status.is_success() { json!({}) } else { json!({JSON: {"schema": {"type": "object"}}}) };
+            responses[status.as_str()] = json!({"description": why, "content": content});
+        }
         let mut operation =
             json!({"operationId": route.name, "summary": route.summary, "parameters": self.parameters(route)});
         if let Some(describe) = route.body {

@@ -44,6 +44,8 @@ pub(super) struct Route {
     pub status: StatusCode,
     /// The media types of a success.
     pub content: Vec<(&'static str, Describe)>,
+    /// Statuses that mean something of its own, and come with any JSON object or nothing.
+    pub others: Vec<(StatusCode, &'static str)>,
     handler: Handler,
 }
 
@@ -108,9 +110,22 @@ impl Route {
     where
         F: Future<Output = Result<Response, Error>> + Send + 'static,
     {
-        let (is_open, query, body, headers, content) = Default::default();
+        let (is_open, query, body, headers, content, others) = Default::default();
         let handler: Handler = Arc::new(move |call| Box::pin(handler(call)));
-        Self { method, path, name, summary, is_open, query, body, headers, status: StatusCode::OK, content, handler }
+        Self {
+            method,
+            path,
+            name,
+            summary,
+            is_open,
+            query,
+            body,
+            headers,
+            status: StatusCode::OK,
+            content,
+            others,
+            handler,
+        }
     }
 
     pub fn get<Q, R, F>(

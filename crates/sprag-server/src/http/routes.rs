@@ -94,9 +94,15 @@ fn job_board() -> Vec<Route> {
 }
 
 fn mcp() -> Route {
-    let about = "One JSON-RPC message of MCP, in which the workflows are tools. A notification gets 202";
+    let about = "One JSON-RPC message of MCP, in which the workflows are tools";
     let mut route = Route::raw((Method::POST, "/mcp"), ("mcp", about), crate::mcp::post);
     route.body = Some(super::route::schema::<Map>);
+    route.others = vec![
+        (StatusCode::ACCEPTED, "It was a notification."),
+        (StatusCode::BAD_REQUEST, "The message is invalid, as a JSON-RPC error or a refusal says."),
+        (StatusCode::NOT_FOUND, "There is no such method, as a JSON-RPC error says."),
+        (StatusCode::NOT_ACCEPTABLE, "It needs an event stream, which `Accept` does not allow."),
+    ];
     route.asks::<crate::mcp::Options>().gives::<Map>(JSON).gives::<String>(SSE)
 }
 

@@ -124,6 +124,8 @@ async fn call(Peer { client, wait, .. }: Peer, request: &Request, outbox: &Outbo
     if token.is_some_and(|token| !is_id(token)) {
         return Err(Fault::params("`progressToken` must be a string or an integer"));
     }
+    let traceparent = request.meta("traceparent").and_then(Value::as_str).and_then(crate::traceparent);
+    let client = Client { traceparent, ..client };
     let call = Call { client, tool: name, key: key.transpose()?, wait, token, outbox };
     let result = match built_in::all().iter().find(|tool| tool.name == name) {
         Some(tool) => tool.call(&call, arguments).await,

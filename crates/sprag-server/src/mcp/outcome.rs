@@ -57,9 +57,9 @@ pub fn of_cancel(overview: &Overview) -> Result<Json, Error> {
 
 fn told(overview: &Overview, is_error: bool) -> Result<Json, Error> {
     let (report, mut data) = (&overview.report, to_json(overview)?);
-    let mut note = vec![standing(report)];
+    let mut note = vec![if is_left_alone(overview) { left_alone(report) } else { standing(report) }];
     note.extend(report.error.iter().map(explain));
-    note.extend(report.pending.iter().map(next_step));
+    note.extend(report.pending.iter().filter(|_| !is_left_alone(overview)).map(next_step));
     let note = note.join("\n");
     let text = match report.status {
         Status::Completed => format!("{note}\nOutputs: {}", data["outputs"]),
@@ -70,6 +70,20 @@ fn told(overview: &Overview, is_error: bool) -> Result<Json, Error> {
     data["note"] = note.into();
     let what = format!("the run {} is {}, and its report", report.run, report.status);
     bounded(result(text, data, is_error), &what, format!("`sprag status {} --json` prints it", report.run))
+}
+
+/// A run from the command line that waits for no request, so that no server will ever take it up.
+fn is_left_alone(Overview { report, served, .. }: &Overview) -> bool {
+    let is_passive = |entry: &Pending| matches!(entry.wait, Wait::Timer { .. } | Wait::Thread { .. });
+    let has_stopped = matches!(report.status, Status::Queued | Status::Waiting | Status::Blocked | Status::Uncertain);
+    !served && has_stopped && report.pending.iter().all(is_passive)
+}
+
+fn left_alone(Report { run, workflow, status, .. }: &Report) -> String {
+    format!(
+        "NOT DONE. The run {run} of `{workflow}` is {status}, and no server drives it. It goes on only when a person \
+         runs `sprag resume {run}`."
+    )
 }
 
 fn standing(Report { run, workflow, status, .. }: &Report) -> String {

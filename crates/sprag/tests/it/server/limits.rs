@@ -101,3 +101,17 @@ fn a_server_that_cannot_start_says_why_and_makes_no_store() {
     assert!(project.refused(&["serve"]).contains("NOPE is not set"));
     assert!(!project.exists(".sprag"));
 }
+
+#[test]
+fn runs_that_cannot_park_do_not_keep_the_holder_of_their_thread_from_a_seat() {
+    let project = project(
+        &[("confirm", CONFIRM), ("live", "durability: none\nsteps: [{id: a, set: 1}]")],
+        "capacity: {running: 1}",
+    );
+    let server = Server::start(&project);
+    let holder = id(&server.post("/v1/runs", json!({"workflow": "confirm", "thread": "t", "wait": true})).ok());
+    let waiter = id(&server.post("/v1/runs", json!({"workflow": "live", "thread": "t"})).ok());
+    server.reaches(&waiter, "running");
+    server.act(&holder, "approve", json!({})).ok();
+    server.reaches(&waiter, "completed");
+}

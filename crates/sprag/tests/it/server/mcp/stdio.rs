@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{GREET, MODERN, Piped, Told, VERSION, modern, notification, request, tool, with_meta};
 use crate::project::until;
-use crate::server::rig::{POST, SLOW, project};
+use crate::server::rig::{CONFIRM, POST, SLOW, Server, id, project};
 
 #[test]
 fn both_revisions_are_spoken_each_with_its_own_methods() {
@@ -148,4 +148,38 @@ fn closing_stdin_or_a_signal_pauses_a_run_which_the_next_server_finishes() {
         until(|| (next.call("sprag_get_run", json!({"run": run})).data["status"] == "completed").then_some(()));
         assert_eq!(project.lines("log"), ["x"]);
     }
+}
+
+#[test]
+fn the_runs_of_a_live_server_are_left_to_it_and_taken_up_once_it_has_gone() {
+    let flow = "steps: [{id: q, ask: {prompt: '?', type: boolean}}, {id: who, shell: 'echo ${WHO:-mcp} >> log'}]";
+    let mut project = project(&[("flow", flow)], "");
+    let mut mcp = Piped::start(&project, &[]);
+    project.set_env("WHO", "serve");
+    let server = Server::start(&project);
+    let [last, runs @ ..] = [(); 7].map(|()| id(&server.run("flow", json!({}))));
+    for run in &runs {
+        project.ok(&["approve", run]);
+        server.reaches(run, "completed");
+    }
+    assert_eq!(project.lines("log"), ["serve"; 6]);
+    server.kill();
+    mcp.call("sprag_approve", json!({"run": last})).is("completed", "completed");
+    assert_eq!(project.lines("log")[6..], ["mcp"]);
+}
+
+#[test]
+fn a_run_that_no_server_drives_is_not_said_to_go_on() {
+    let project = project(&[("confirm", CONFIRM)], "");
+    project.drive(&["run", "confirm.yaml", "--id", "r"]);
+    project.ok(&["approve", "r"]);
+    Piped::start(&project, &[]).call("sprag_get_run", json!({"run": "r"})).is("waiting", "`sprag resume r`");
+}
+
+#[test]
+fn a_call_gives_its_run_the_trace_that_it_names() {
+    let (project, parent) = (project(&[("post", POST)], ""), "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01");
+    let params = with_meta(tool("post", json!({})), "traceparent", parent);
+    let run = Told::of(&Piped::start(&project, &[]).ask("tools/call", params)).is("completed", "completed");
+    assert!(project.ok(&["events", &run]).contains(parent));
 }
