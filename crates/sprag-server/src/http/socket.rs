@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sprag_core::{Bytes, Code, Error, Value};
 use tokio::sync::mpsc;
+use tungstenite::error::ProtocolError;
 
 use super::reply::{Refusal, text};
 use super::route::Call;
@@ -34,6 +35,15 @@ pub(super) struct Plug {
     mime: Option<String>,
     /// Only the yields and emits after the event with this `seq`.
     after: Option<u64>,
+}
+
+enum Ending {
+    /// The client closed the socket, or went.
+    Left,
+    /// A message was lost, so the channel stays open: closing it would pass the rest off as all that was sent.
+    Broken(Error, u16),
+    /// The run is final, or the server closes.
+    Ours,
 }
 
 #[derive(Serialize)]
@@ -62,15 +72,16 @@ async fn converse(socket: WebSocket, client: Client, plug: Plug, mut tail: Tail)
     let ((mut out, mut incoming), (refuse, mut refusals)) = (socket.split(), mpsc::channel(16));
     let run = tail.run().to_owned();
     let mut listening = std::pin::pin!(listen(&mut incoming, &client, (&run, &plug), refuse));
-    let has_left = tokio::select! {
-        () = &mut listening => true,
+    let ending = tokio::select! {
+        ending = &mut listening => ending,
         spoken = speak(&mut out, &mut tail, plug.after.unwrap_or(0), &mut refusals) => {
             // What the client sent before it went still counts.
             let patience = if spoken.is_ok() { FAREWELL } else { PING };
-            tokio::time::timeout(patience, &mut listening).await.is_ok() && spoken.is_err()
+            let heard = tokio::time::timeout(patience, &mut listening).await;
+            heard.into_iter().find(|_| spoken.is_err()).unwrap_or(Ending::Ours)
         }
     };
-    if let Some(channel) = plug.channel.clone().filter(|_| has_left) {
+    if let Some(channel) = plug.channel.clone().filter(|_| matches!(ending, Ending::Left)) {
         let close = commands::Message { channel, value: None, close: true, wait: false };
         match client.send(run.clone(), close).await {
             // The run has ended, the channel was closed before, or the server is going and the client will be back.
@@ -84,6 +95,10 @@ async fn converse(socket: WebSocket, client: Client, plug: Plug, mut tail: Tail)
         while let Ok(error) = refusals.try_recv() {
             out.send(tagged("error", Refusal::of(&error))).await?;
         }
+        if let Ending::Broken(error, code) = &ending {
+            out.send(tagged("error", Refusal::of(error))).await?;
+            out.send(Message::Close(Some(CloseFrame { code: *code, reason: "".into() }))).await?;
+        }
         out.close().await
     };
     drop(tokio::time::timeout(FAREWELL, farewell).await);
@@ -93,20 +108,32 @@ fn tagged(kind: &'static str, fields: impl Serialize) -> Message {
     Message::text(text(&Tagged { r#type: kind, fields }).unwrap_or_else(|error| error.message))
 }
 
-/// Until the client has closed the socket or gone.
+fn ending_of(error: axum::Error) -> Ending {
+    use tungstenite::Error::{Capacity, Io, Protocol};
+    let error = error.into_inner();
+    match error.downcast_ref() {
+        Some(Io(_) | Protocol(ProtocolError::ResetWithoutClosingHandshake)) => Ending::Left,
+        Some(Capacity(_)) => {
+            let message = format!("a message is larger than {} MiB", MAX_MESSAGE >> 20);
+            Ending::Broken(Error::new(Code::TooLarge, message), close_code::SIZE)
+        }
+        _ => Ending::Broken(invalid(format!("a message cannot be read: {error}")), close_code::PROTOCOL),
+    }
+}
+
 async fn listen(
     incoming: &mut SplitStream<WebSocket>,
     client: &Client,
     to: (&str, &Plug),
     refuse: mpsc::Sender<Error>,
-) {
+) -> Ending {
     loop {
         let message = match incoming.next().await {
             Some(Ok(Message::Text(text))) => from_text(text.as_bytes(), to.1),
             Some(Ok(Message::Binary(data))) => from_bytes(&data, to.1),
             Some(Ok(Message::Ping(_) | Message::Pong(_))) => continue,
-            Some(Ok(Message::Close(_))) | None => return,
-            Some(Err(error)) => return drop(refuse.try_send(invalid(format!("the socket broke: {error}")))),
+            Some(Ok(Message::Close(_))) | None => return Ending::Left,
+            Some(Err(error)) => return ending_of(error),
         };
         if let Err(error) = async { client.send(to.0.to_owned(), message?).await }.await {
             // Once the other direction has ended, there is nobody to tell.

@@ -142,3 +142,20 @@ fn a_client_that_reads_nothing_holds_up_no_run_and_loses_no_item() {
     let numbers = unread.filter_map(|frame| Some(frame.data["value"].as_str()?.parse::<u32>().unwrap()));
     assert!(numbers.eq(1..=8000));
 }
+
+#[test]
+fn a_message_that_is_too_large_leaves_the_channel_open_and_a_hang_up_closes_it() {
+    let project = project(&[("echo", ECHO)], "");
+    let server = Server::start(&project);
+    let run = server.start("echo", json!({}));
+    let mut socket = connect(&server, &run, "?channel=in");
+    // The head of a binary frame of 5 MiB.
+    std::io::Write::write_all(socket.get_mut(), &[0x82, 0xff, 0, 0, 0, 0, 0, 0x50, 0, 0, 1, 2, 3, 4]).unwrap();
+    assert_eq!(next(&mut socket)["error"]["code"], "too_large");
+    assert!(matches!(socket.read().unwrap(), Message::Close(Some(frame)) if u16::from(frame.code) == 1009));
+
+    let mut socket = connect(&server, &run, "?channel=in");
+    assert_eq!(exchange(&mut socket, Message::text(r#"{"value": 1}"#))["value"], 1);
+    drop(socket);
+    assert_eq!(server.reaches(&run, "completed")["outputs"]["count"], 1);
+}
