@@ -99,18 +99,17 @@ pub(crate) async fn dispatch(desk: Arc<Desk>, period: Duration) {
     }
 }
 
-/// Takes on the runs whose owner has died, and those that a fault of the host has paused. Returns how many.
-pub(crate) async fn adopt_stranded(desk: &Desk) -> Result<usize, Error> {
-    let (mut after, mut count) = (None, 0);
+/// Takes on the runs whose owner has died, and those that a fault of the host has paused.
+pub(crate) async fn adopt_stranded(desk: &Desk) -> Result<(), Error> {
+    let mut after = None;
     loop {
         let page = page_of(desk, STRANDED, after, i64::MAX).await?;
         for Queued { run, .. } in &page {
-            match desk.engine.adopt(run).await {
-                Ok(is_adopted) => count += usize::from(is_adopted),
-                Err(error) => desk.life.problem(&format!("run {run}"), &error),
+            if let Err(error) = desk.engine.adopt(run).await {
+                desk.life.problem(&format!("run {run}"), &error);
             }
         }
-        let Some(last) = page.last() else { return Ok(count) };
+        let Some(last) = page.last() else { return Ok(()) };
         after = Some(last.clone());
     }
 }
