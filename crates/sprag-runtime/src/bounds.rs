@@ -43,11 +43,15 @@ impl Bounds {
     }
 
     fn of(Grounds { workspace, store, .. }: &Grounds) -> Result<Self, Error> {
+        Self::around(workspace, store.as_deref())
+    }
+
+    pub fn around(workspace: &Path, store: Option<&Path>) -> Result<Self, Error> {
         let real = |folder: &Path| {
             let lost = |error| Error::new(Code::FileFailed, format!("cannot find {}: {error}", folder.display()));
             folder.canonicalize().map_err(lost)
         };
-        Ok(Self { workspace: real(workspace)?, store: store.as_deref().map(real).transpose()? })
+        Ok(Self { workspace: real(workspace)?, store: store.map(real).transpose()? })
     }
 
     /// Where `name` leads, whether or not something is there. Only the result may be opened, never `name`.

@@ -5,6 +5,7 @@
 
 mod batch;
 mod bounds;
+pub mod call;
 mod clock;
 mod context;
 mod drive;

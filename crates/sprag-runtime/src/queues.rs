@@ -14,6 +14,8 @@ pub const QUEUED: &str = "queued";
 /// Runs that a server takes on as it starts, unless they have an owner: those that another kind of process was
 /// driving, and its own that a fault of the host has paused.
 pub const STRANDED: &str = "stranded";
+/// Runs that need a person.
+pub const INBOX: &str = "inbox";
 /// Runs with a job that is open for a worker, claimed or not.
 pub const JOBS: &str = "jobs";
 /// Those with a job that can be claimed.
@@ -48,8 +50,11 @@ pub(crate) fn places(summary: &Summary) -> Vec<Place> {
         }
     };
     let (made, waits) = (origin.time.0, || summary.waits.values().map(|(_, wait)| wait));
+    if summary.needs_person() {
+        enter(INBOX, made);
+    }
     match summary.status {
-        status if status.is_final() => return Vec::new(),
+        status if status.is_final() => return places,
         Status::Running if !summary.is_served && origin.is_durable && origin.parent.is_none() => enter(STRANDED, made),
         _ if !summary.is_served || summary.is_pause_asked => {}
         Status::Running => enter(DUE, made),

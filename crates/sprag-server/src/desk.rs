@@ -13,6 +13,7 @@ use sprag_runtime::store::RecordChange;
 use sprag_runtime::{Caller, Done, DriveOptions, Driven, Driving, Engine, FreshId, NewRun, Submitted};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
+use crate::api::summaries::Rollups;
 use crate::api::{Goals, InFlight};
 use crate::dispatch::{Deference, Rests};
 use crate::life::{Life, shutting_down};
@@ -29,6 +30,7 @@ pub(crate) struct Desk {
     pub metrics: Metrics,
     pub in_flight: InFlight,
     pub goals: Goals,
+    pub rollups: Rollups,
     /// Claims take turns, so that they do not all go for the same job.
     pub claiming: tokio::sync::Mutex<()>,
     /// A permit for each byte of a body that is on its way in.
@@ -74,6 +76,7 @@ impl Desk {
             metrics: Metrics::new(),
             in_flight: InFlight::default(),
             goals: Goals::default(),
+            rollups: Rollups::default(),
             claiming: tokio::sync::Mutex::default(),
             uploads: Arc::new(Semaphore::new(crate::http::UPLOADS)),
             capacity,

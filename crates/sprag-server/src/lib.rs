@@ -15,6 +15,7 @@ mod schedule;
 mod server;
 mod settings;
 mod shelf;
+mod survey;
 mod traces;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -11,6 +11,7 @@ use crate::desk::Desk;
 use crate::life::{Life, Note, Phase};
 use crate::settings::Tenant;
 use crate::shelf::Shelf;
+use crate::survey::Surveys;
 use crate::traces::Traces;
 use crate::{dispatch, invalid, schedule};
 
@@ -40,6 +41,7 @@ pub struct Server {
     /// That of the runs without a tenant.
     pub(crate) common: Arc<Desk>,
     tenants: Vec<(Arc<Desk>, blake3::Hash)>,
+    pub(crate) surveys: Arc<Surveys>,
     /// The exporter whose losses its metrics count.
     pub traces: OnceLock<Arc<Traces>>,
 }
@@ -145,7 +147,15 @@ impl Server {
             life.tell(Note::Problem(error.hint("give each tenant a `workspace` of its own")));
         }
         let common = desk(None, folder);
-        Ok(Arc::new(Self { engine, life, shelf, common, tenants: desks, traces: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            engine,
+            life,
+            shelf,
+            common,
+            tenants: desks,
+            surveys: Arc::default(),
+            traces: OnceLock::new(),
+        }))
     }
 
     /// Takes on the runs whose owner has died, and starts the schedules.

@@ -94,6 +94,18 @@ pub struct Marks {
     pub superseded_by: Option<String>,
 }
 
+impl Creation {
+    /// Of a batch, each row as `{inputs}` or `{error}`.
+    pub fn rows(&self) -> &[Value] {
+        self.batch.as_ref().and_then(|batch| batch.get("rows")?.as_list()).unwrap_or(&[])
+    }
+
+    /// The number and the error of each row that does not fit the inputs.
+    pub fn unfit_rows(&self) -> impl Iterator<Item = (u64, &Value)> {
+        (1..).zip(self.rows()).filter_map(|(number, row)| Some((number, row.get("error")?)))
+    }
+}
+
 impl Mark {
     pub fn other(&self) -> &str {
         match self {

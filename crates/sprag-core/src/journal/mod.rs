@@ -1,5 +1,6 @@
 //! What a run records, and the views that are folded from it.
 
+mod course;
 mod creation;
 mod event;
 mod history;
@@ -9,6 +10,7 @@ mod summary;
 mod wait;
 mod writes;
 
+pub use course::{Course, Decided, Particulars, StepStatus};
 pub use creation::{Creation, Mark, Marks, Rerun, Slot};
 pub use event::{Body, ChildRequest, Ending, Event, Opening, Source, StopReason};
 pub(crate) use history::Fingerprint;
@@ -16,6 +18,6 @@ pub use history::History;
 pub use job::{Attempt, Delivery, Lease, Permitted, Remark, RemarkKind, Round, WORKER_OPS};
 pub use report::{Overview, Pending, Report, Status};
 pub(crate) use summary::owner_died;
-pub use summary::{Intent, Origin, Summary};
+pub use summary::{Intent, Origin, RowCount, Summary};
 pub use wait::{Decision, Wait};
 pub use writes::Writes;

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Body, Creation, Event, Mark, Marks, Overview, Pending, Report, Slot, Status, StopReason, Wait};
 use crate::plan::Durability;
 use crate::redact::{redact, redact_error};
@@ -48,6 +50,15 @@ pub struct Origin {
     pub slot: Option<Slot>,
     /// It can go on after it has stopped.
     pub is_durable: bool,
+    /// Only of a batch.
+    pub rows: Option<RowCount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowCount {
+    pub all: u64,
+    /// Those that do not fit the inputs, and so get no run.
+    pub unfit: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -203,6 +214,10 @@ impl Summary {
             goal: creation.goal.clone(),
             slot: creation.slot.clone(),
             is_durable: creation.durability != Durability::None || creation.batch.is_some(),
+            rows: creation
+                .batch
+                .as_ref()
+                .map(|_| RowCount { all: creation.rows().len() as u64, unfit: creation.unfit_rows().count() as u64 }),
         };
         creation.mark.iter().for_each(|mark| self.mark(mark));
     }
@@ -245,6 +260,18 @@ impl Summary {
     /// When time alone gives a parked run something to do.
     pub fn wakes_at(&self) -> Option<Time> {
         self.waits.values().filter_map(|(_, wait)| wait.until()).chain(self.deadline).min()
+    }
+
+    /// Whether a person should act on the wait. Of a marked run, which starts no work, only its writes matter.
+    pub fn needs_person_for(&self, wait: &Wait) -> bool {
+        matches!(wait, Wait::Uncertain { .. }) || (wait.needs_person() && !self.is_held())
+    }
+
+    /// Whether a person should act on a wait, a likely duplicate or a fault of the host.
+    pub fn needs_person(&self) -> bool {
+        (self.status == Status::Held && self.duplicate_score.is_some())
+            || (self.status == Status::Paused && self.error.is_some())
+            || self.waits.values().any(|(_, wait)| self.needs_person_for(wait))
     }
 
     /// The status of a run that parks now.

@@ -75,7 +75,7 @@ pub enum Wait {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "decision", rename_all = "snake_case")]
 pub enum Decision {
     Answered {
@@ -136,6 +136,11 @@ impl Wait {
     /// Whether it is a question or an approval, which a person can settle on the spot.
     pub fn asks(&self) -> bool {
         matches!(self, Self::Question { .. } | Self::Approval { .. } | Self::Replay { .. })
+    }
+
+    /// Whether only a person can end it.
+    pub fn needs_person(&self) -> bool {
+        self.asks() || matches!(self, Self::Uncertain { .. } | Self::Block { .. } | Self::Limit { .. })
     }
 
     /// When it ends by itself.

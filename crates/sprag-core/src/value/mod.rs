@@ -1,6 +1,7 @@
 //! The data that steps pass to each other. Clones share their contents.
 
 mod de;
+mod glance;
 mod json;
 mod map;
 mod media;
@@ -124,6 +125,7 @@ impl Value {
 }
 
 pub use de::to_serde;
+pub use glance::{is_longer, start_of};
 pub use json::from_json;
 pub(crate) use json::from_object;
 pub use ser::from_serde;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use sprag_core::journal::{Creation, Event, Marks, Overview, Report, Status, Summary};
+use sprag_core::journal::{Creation, Event, Marks, Overview, Report, RowCount, Status, Summary};
 use sprag_core::{Address, Code, Error, Time, Totals, suggest};
 
 use super::{Engine, FreshId};
@@ -25,6 +25,9 @@ pub struct Listed {
     pub usage: Totals,
     #[serde(flatten)]
     pub marks: Marks,
+    /// Only of a batch.
+    #[serde(skip)]
+    pub rows: Option<RowCount>,
 }
 
 /// As last recorded: `running` also after the owner has died.
@@ -46,7 +49,7 @@ fn listed(store: &dyn Store, mut row: RunRow) -> Result<Listed, Error> {
         row = store.run(&row.id)?.unwrap_or(row);
         status = Some(status_of(&row)?).filter(|status| *status != Status::Running).unwrap_or(Status::Paused);
     }
-    let (Sums { usage, marks, .. }, updated_at) = (sums_of(&row)?, row.progress.updated_at);
+    let (Sums { usage, marks, rows, .. }, updated_at) = (sums_of(&row)?, row.progress.updated_at);
     Ok(Listed {
         run: row.id,
         workflow: row.workflow,
@@ -57,6 +60,7 @@ fn listed(store: &dyn Store, mut row: RunRow) -> Result<Listed, Error> {
         updated_at,
         usage,
         marks,
+        rows,
     })
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sprag_core::journal::{Body, Creation, Event, Marks, Summary};
+use sprag_core::journal::{Body, Creation, Event, Marks, RowCount, Summary};
 use sprag_core::{Code, Error, Spent, Totals};
 
 use crate::store::{Blob, Chunk, Progress, Store, pack, unpack};
@@ -45,10 +45,18 @@ pub(crate) struct Sums {
     pub events: u64,
     #[serde(default, skip_serializing_if = "Marks::is_empty")]
     pub marks: Marks,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<RowCount>,
 }
 
 pub(crate) fn progress(summary: &Summary) -> Result<Progress, Error> {
-    let sums = Sums { usage: summary.usage, spent: summary.spent, events: summary.seq, marks: summary.marks.clone() };
+    let sums = Sums {
+        usage: summary.usage,
+        spent: summary.spent,
+        events: summary.seq,
+        marks: summary.marks.clone(),
+        rows: summary.origin.rows,
+    };
     let sums = serde_json::to_string(&sums).map_err(unwritable)?;
     let (status, places) = (summary.status.as_str().into(), crate::queues::places(summary));
     Ok(Progress { status, updated_at: summary.time, summary: sums, places })

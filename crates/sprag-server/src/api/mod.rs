@@ -4,16 +4,20 @@
 pub mod catalog;
 pub mod commands;
 mod goals;
+pub mod inbox;
 pub mod jobs;
 mod once;
 pub mod runs;
 mod schema;
+pub mod steps;
+pub mod summaries;
 mod tail;
 
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
+use sprag_core::journal::Overview;
 use sprag_core::{Error, Value};
 use sprag_runtime::{Caller, Engine};
 
@@ -23,10 +27,13 @@ pub(crate) use schema::input_schema;
 pub(crate) use tail::{Piece, Tail, Until};
 
 use crate::desk::Desk;
+use crate::survey::Survey;
 use crate::{Server, invalid};
 
 const PAGE: usize = 50;
 const MAX_PAGE: usize = 1000;
+/// A page ends with the entry that brings it to this many bytes.
+const PAGE_BYTES: usize = 8 << 20;
 
 /// Someone whose token, if one is needed, has been checked. All that it reaches goes through its desk.
 #[derive(Clone)]
@@ -53,6 +60,15 @@ impl Client {
 
     pub fn engine(&self) -> &Engine {
         &self.desk.engine
+    }
+
+    /// Calls `look`, which may block, with the tenant's run as it stands now.
+    async fn look<T: Send + 'static>(
+        &self,
+        run: &str,
+        look: impl FnOnce(&Survey, &Overview) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.server.surveys.look(self.engine(), run, look).await
     }
 
     pub fn caller(&self) -> Caller {

@@ -10,12 +10,10 @@ use sprag_core::{Address, Code, Error, Map, Time, Value};
 use sprag_runtime::store::{ParentFilter, RunFilter};
 use sprag_runtime::{Done, FreshId, Listed, NewRun, to_record};
 
-use super::{Client, Nothing, Tail, Until, bad_cursor, check_length, page_size};
+use super::{Client, Nothing, PAGE_BYTES, Tail, Until, bad_cursor, check_length, page_size};
 use crate::{invalid, joined};
 
 const MAX_GOAL: usize = 4096;
-/// A page of reports ends with the one that brings it to this many bytes.
-const PAGE_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -125,15 +123,19 @@ impl Client {
         Tail::new(&self.desk, &done, Until::Stopped, self.engine().follow(&done.run, 0).await?, permit).report().await
     }
 
-    /// The runs that fit, and the cursor after them.
-    pub async fn search(&self, search: Search) -> Result<(Vec<Listed>, Option<String>), Error> {
+    /// The runs that fit, and the cursor after them. `otherwise` holds if the search names no `parent`.
+    pub async fn search(
+        &self,
+        search: Search,
+        otherwise: ParentFilter,
+    ) -> Result<(Vec<Listed>, Option<String>), Error> {
         let size = page_size(search.limit)?;
         let named = search.status.iter().flat_map(|names| names.split(','));
         let wanted = named.map(|name| name.trim().parse().map_err(invalid)).collect::<Result<Vec<Status>, _>>()?;
         // A run whose owner has died is stored as running.
         let stored = wanted.iter().copied().chain(wanted.contains(&Status::Paused).then_some(Status::Running));
         let mut filter = RunFilter {
-            parent: search.parent.map_or(ParentFilter::Any, ParentFilter::Of),
+            parent: search.parent.map_or(otherwise, ParentFilter::Of),
             workflow: search.workflow,
             statuses: stored.map(|status| status.to_string()).collect(),
             since: search.since,
@@ -174,7 +176,8 @@ pub(crate) async fn graph(client: Client, run: String, _: Nothing) -> Result<Gra
 }
 
 pub(crate) async fn list(client: Client, _: String, search: Search) -> Result<Runs, Error> {
-    let ((found, next), mut runs, mut bytes) = (client.search(search).await?, Vec::<Overview>::new(), 0);
+    let ((found, next), mut runs, mut bytes) =
+        (client.search(search, ParentFilter::Any).await?, Vec::<Overview>::new(), 0);
     for listed in found {
         if bytes >= PAGE_BYTES {
             return Ok(Runs { next: runs.last().map(|last| last.report.run.clone()), runs });

@@ -1,4 +1,4 @@
-//! The JSON Schema that clients get of a workflow's inputs.
+//! The JSON Schema that clients get of a workflow's inputs or a question's answer.
 
 use serde_json::{Value as Json, json};
 use sprag_core::fields::Field;
@@ -6,9 +6,13 @@ use sprag_core::plan::Workflow;
 use sprag_core::{Type, Value};
 
 pub(crate) fn input_schema(workflow: &Workflow) -> Json {
-    let mut schema = schema_at(workflow.inputs(), "#");
+    let mut schema = schema_of(workflow.inputs());
     schema["type"] = "object".into();
     schema
+}
+
+pub(crate) fn schema_of(ty: &Type) -> Json {
+    schema_at(ty, "#")
 }
 
 /// The schema of what the engine takes for a type. `at` is where it will stand in the whole schema, as a `$ref`.

@@ -5,6 +5,7 @@ mod events;
 mod guard;
 mod listen;
 mod openapi;
+mod page;
 mod reply;
 mod route;
 mod routes;

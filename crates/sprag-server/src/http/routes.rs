@@ -10,14 +10,17 @@ use sprag_core::{Error, Map};
 
 use super::events::{self, SSE};
 use super::route::{Call, JSON, Route};
-use super::{openapi, reply, socket};
-use crate::api::{Client, Nothing, catalog, commands, jobs, runs};
+use super::{openapi, page, reply, socket};
+use crate::api::{Client, Nothing, catalog, commands, inbox, jobs, runs, steps, summaries};
 use crate::life::shutting_down;
 
 const METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) fn all() -> Vec<Route> {
-    [about_the_server(), about_runs(), commands(), job_board(), vec![mcp()]].into_iter().flatten().collect()
+    [about_the_server(), about_runs(), views(), commands(), job_board(), vec![mcp()], the_page()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn about_the_server() -> Vec<Route> {
@@ -62,6 +65,23 @@ fn about_runs() -> Vec<Route> {
         Route::raw((Method::GET, "/v1/runs/{run}/socket"), ("open_socket", socket_about), socket::open)
             .asks::<socket::Plug>()
             .with_status(StatusCode::SWITCHING_PROTOCOLS),
+    ]
+}
+
+fn views() -> Vec<Route> {
+    vec![
+        Route::get("/v1/summaries", ("list_summaries", "Runs in brief, with each batch rolled up"), summaries::list),
+        Route::get("/v1/inbox", ("list_inbox", "The runs that need a person, and for what"), inbox::list),
+        Route::get("/v1/runs/{run}/progress", ("get_progress", "How far a run has come"), summaries::progress),
+        Route::get("/v1/runs/{run}/steps", ("list_steps", "The steps of a run"), steps::list),
+    ]
+}
+
+fn the_page() -> Vec<Route> {
+    let file = Route::raw((Method::GET, "/page/{file}"), ("page_file", "A file of the web page"), page::file).open();
+    vec![
+        Route::raw((Method::GET, "/"), ("page", "The web page"), page::index).gives::<String>(page::HTML).open(),
+        [page::SCRIPT, page::STYLE, page::ICON].into_iter().fold(file, Route::gives::<String>),
     ]
 }
 

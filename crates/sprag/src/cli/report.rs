@@ -107,7 +107,7 @@ pub fn wait_with(wait: &Wait, call: impl FnOnce(&str, &Value) -> String) -> Stri
 }
 
 fn call(tool: &str, args: &Value, workspace: Option<&Path>) -> String {
-    let Whole { heading, rows } = Whole::of(tool, args, workspace);
+    let Whole { heading, rows } = Whole::of(tool, args, &|path| Some(Ok(workspace?.join(path))));
     let whole = [heading].into_iter().chain(rows.iter().map(Row::plain)).collect::<Vec<_>>().join("\n");
     match whole.char_indices().nth(ARGUMENTS) {
         Some((end, _)) => format!("{}…\n(the arguments are cut here: `status --json` has them all)", &whole[..end]),

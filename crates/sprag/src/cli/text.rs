@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use sprag_core::redact::redact;
-use sprag_core::value::shorten;
+use sprag_core::value::{shorten, start_of};
 use sprag_core::{Error, Time, Totals, Value};
 
 /// Whether a terminal would act on it: move the cursor, start a sequence, or turn the text around.
@@ -60,25 +60,7 @@ pub fn shown(text: &str) -> String {
 
 /// A value as a view shows it, on one line of at most `limit` characters.
 pub fn value(value: &Value, limit: usize) -> String {
-    shorten(&harmless_json(redact(&start_of(value, &mut (limit + 1))).to_string()), limit)
-}
-
-/// Whether a value's JSON has more than `limit` characters. It does not look at all of a large one.
-pub fn is_longer(value: &Value, limit: usize) -> bool {
-    start_of(value, &mut (limit + 1)).to_string().chars().count() > limit
-}
-
-/// Enough of a value to fill `room` characters. Text keeps more, so that no credential is cut before it is hidden.
-fn start_of(value: &Value, room: &mut usize) -> Value {
-    *room = room.saturating_sub(1);
-    match value {
-        Value::String(text) if text.len() > 4 * *room + 4096 => shorten(text, *room + 4096).into(),
-        Value::List(list) => list.iter().map_while(|each| (*room > 0).then(|| start_of(each, room))).collect(),
-        Value::Object(map) => Value::object(
-            map.iter().map_while(|(key, field)| (*room > 0).then(|| (key.clone(), start_of(field, room)))),
-        ),
-        other => other.clone(),
-    }
+    shorten(&harmless_json(redact(&start_of(value, limit)).to_string()), limit)
 }
 
 /// A whole value as indented JSON.

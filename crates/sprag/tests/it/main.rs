@@ -18,6 +18,7 @@ mod limits;
 mod mcp;
 mod mock_model;
 mod models;
+mod page;
 mod processes;
 mod project;
 mod reruns;

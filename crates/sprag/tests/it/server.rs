@@ -11,4 +11,5 @@ mod runs;
 mod schedules;
 mod streams;
 mod tenants;
+mod views;
 mod workspaces;

@@ -34,11 +34,11 @@ struct Row {
 }
 
 /// `recorded` is what the batch keeps of its rows.
-pub async fn rows(engine: &Engine, batch: &str, recorded: &Value, folds: bool) -> Result<Rows, Error> {
+pub async fn rows(engine: &Engine, batch: &str, recorded: &[Value], folds: bool) -> Result<Rows, Error> {
     let begun = engine.list(RunFilter { parent: ParentFilter::Of(batch.to_owned()), ..RunFilter::default() }).await?;
     let begun: HashMap<String, Status> = begun.into_iter().map(|listed| (listed.run, listed.status)).collect();
     let (mut shown, mut faults) = (Rows { rows: Vec::new(), folded: BTreeMap::new() }, 0);
-    for (row, given) in (1..).zip(recorded.get("rows").and_then(Value::as_list).unwrap_or(&[])) {
+    for (row, given) in (1..).zip(recorded) {
         let (id, misfit) = (format!("{batch}.{row}"), given.get("error"));
         let status = begun.get(&id).copied().unwrap_or(if misfit.is_some() { Status::Failed } else { Status::Queued });
         let is_fault = row > SHOWN && !matches!(status, Status::Completed | Status::Queued);

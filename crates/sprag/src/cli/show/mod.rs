@@ -52,12 +52,12 @@ pub async fn show(session: &Session, flags: Show) -> Result<Exit, Error> {
     let top = flags.step.as_deref().map_or_else(Address::root, Address::from);
     let mut past = read(&engine, &run, &top, folds)?;
     let mut lines = heading(&report, &past);
-    if let Some(recorded) = &past.creation.batch {
+    if past.creation.batch.is_some() {
         if !top.is_root() {
             let hint = format!("name the run of a row: `{}`", session.command(&["show", &format!("{run}.1")]));
             return Err(invalid(format!("`{run}` is a batch, and has no steps of its own")).hint(hint));
         }
-        let rows = batch::rows(&engine, &run, recorded, folds).await?;
+        let rows = batch::rows(&engine, &run, past.creation.rows(), folds).await?;
         if session.json {
             return print_json(&report, &past, rows);
         }
@@ -92,7 +92,7 @@ fn read(engine: &Engine, run: &str, top: &Address, folds: bool) -> Result<Past, 
         }
         if let Body::RunCreated(creation) = event.body {
             (past.creation, past.created_at) = (*creation, event.time);
-        } else if let Some(path) = below(&event.step, top) {
+        } else if let Some(path) = below(&event.step, top).filter(|_| !event.body.is_final()) {
             past.top.add(path, &event, folds);
         }
     }
@@ -123,7 +123,7 @@ fn heading(report: &Report, past: &Past) -> Vec<String> {
         Some(text::count(report.usage.writes, "write")),
         creation.parent.as_ref().map(|batch| format!("a row of {batch}")),
         creation.rerun.as_ref().map(|rerun| format!("a rerun of {}", rerun.of)),
-        past.top.stopped_by.as_ref().map(|by| format!("stopped by {}", text::one_line(by))),
+        past.top.particulars.stopped_by.as_ref().map(|by| format!("stopped by {}", text::one_line(by))),
     ];
     let error = report.error.as_ref().map(|error| text::indent(&text::shown(&error.to_string()), "  "));
     let lines = [

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use sprag_core::journal::{Source, Wait};
+use sprag_core::journal::{Decided, Source, StepStatus, Wait};
+use sprag_core::value::is_longer;
 use sprag_core::{Address, Error, Time, Totals, Value};
 
-use super::tree::{Decided, FEW, Node, State};
+use super::tree::{FEW, Node};
 use crate::cli::{call, text};
 
 /// How many items at the start of a long list are shown.
@@ -20,7 +21,7 @@ const LARGE: usize = 2000;
 pub struct Step {
     pub id: Address,
     pub kind: Option<String>,
-    pub status: Option<State>,
+    pub status: Option<StepStatus>,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
     pub attempts: u32,
@@ -51,7 +52,7 @@ pub struct Step {
     pub cost: Option<f64>,
     pub steps: Vec<Step>,
     /// How many of the steps and items directly inside it are left out, by status.
-    pub folded: BTreeMap<State, u64>,
+    pub folded: BTreeMap<StepStatus, u64>,
 }
 
 impl Step {
@@ -62,7 +63,7 @@ impl Step {
 
 /// The step `id` with its arguments and its whole value. With `folds`, what lies inside it is kept short.
 pub fn outline(id: Address, node: Node, folds: bool) -> Step {
-    let (args, value) = (node.args.clone(), node.value.clone());
+    let (args, value) = (node.particulars.args.clone(), node.particulars.value.clone());
     Step { args, value, value_preview: None, ..step(id, node, folds) }
 }
 
@@ -78,33 +79,33 @@ fn step(id: Address, node: Node, folds: bool) -> Step {
     let named = named.into_iter().enumerate().map(|(at, (name, node))| (id.child(&name), at < STEPS, node));
     let (mut steps, mut faults) = (Vec::new(), 0);
     for (id, is_wanted, node) in items.chain(named) {
-        let is_fault = !is_wanted && !matches!(node.state, Some(State::Completed | State::Skipped));
+        let is_fault = !is_wanted && !matches!(node.course.status, Some(StepStatus::Completed | StepStatus::Skipped));
         faults += usize::from(is_fault);
-        match node.state {
+        match node.course.status {
             Some(state) if folds && !is_wanted && (!is_fault || faults > FEW) => *folded.entry(state).or_insert(0) += 1,
             _ => steps.push(step(id, node, folds)),
         }
     }
-    let preview = node.value.as_ref().filter(|value| folds && text::is_longer(value, LARGE));
+    let preview = node.particulars.value.as_ref().filter(|value| folds && is_longer(value, LARGE));
     let value_preview = preview.map(|value| text::value(value, 200));
     Step {
         id,
-        kind: node.kind.as_deref().map(str::to_owned),
-        status: node.state,
-        started_at: node.started,
-        ended_at: node.ended,
-        attempts: node.attempts,
-        tool: node.call.map(|(tool, _)| tool.to_string()),
+        kind: node.course.kind.as_deref().map(str::to_owned),
+        status: node.course.status,
+        started_at: node.course.started,
+        ended_at: node.course.ended,
+        attempts: node.course.attempts,
+        tool: node.particulars.call.map(|(tool, _)| tool.to_string()),
         gist,
-        args: node.args.filter(|_| !folds),
-        value: node.value.filter(|_| value_preview.is_none()),
+        args: node.particulars.args.filter(|_| !folds),
+        value: node.particulars.value.filter(|_| value_preview.is_none()),
         value_preview,
-        error: node.error,
+        error: node.particulars.error,
         wait: node.wait,
-        decisions: node.decisions,
-        stopped_by: node.stopped_by,
-        reused: node.reused,
-        streamed: node.streamed,
+        decisions: node.particulars.decisions,
+        stopped_by: node.particulars.stopped_by,
+        reused: node.course.reused,
+        streamed: node.course.streamed,
         input_tokens: node.usage.input_tokens,
         output_tokens: node.usage.output_tokens,
         cost: node.usage.cost,
@@ -114,13 +115,13 @@ fn step(id: Address, node: Node, folds: bool) -> Step {
 }
 
 fn gist(node: &Node) -> Option<String> {
-    let value = node.value.as_ref();
-    if let Some((tool, args)) = &node.call {
+    let value = node.particulars.value.as_ref();
+    if let Some((tool, args)) = &node.particulars.call {
         let about = call::about(tool, args);
         return Some(value.map_or(about.clone(), |value| format!("{about} → {}", call::gist(value)).trim().into()));
     }
     let said = call::start_of(value?.get("text")?.as_str()?);
-    match node.kind.as_deref()? {
+    match node.course.kind.as_deref()? {
         "agent" => Some(said),
         "llm" => {
             let calls = sprag_models::turn::message(value?).ok()?.calls().count() as u64;

@@ -3,27 +3,24 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use sprag_core::journal::{Decision, Source};
+use sprag_core::journal::{Decided, Decision, Source, StepStatus};
 use sprag_core::redact::redact;
 use sprag_core::value::shorten;
 use sprag_core::{Address, Value};
 
 use super::outline::Step;
-use super::tree::{Decided, State};
 use crate::cli::{report, text};
 
 /// How many characters of a value stand on its step's line.
 const VALUE: usize = 60;
 
-impl State {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
+fn word(status: StepStatus) -> String {
+    format!("{status:?}").to_lowercase()
 }
 
 /// "3 completed, 1 failed".
-fn counts(counts: &BTreeMap<State, u64>) -> String {
-    counts.iter().map(|(state, count)| format!("{count} {}", state.name())).collect::<Vec<_>>().join(", ")
+fn counts(counts: &BTreeMap<StepStatus, u64>) -> String {
+    counts.iter().map(|(state, count)| format!("{count} {}", word(*state))).collect::<Vec<_>>().join(", ")
 }
 
 /// Each row of the table, with the lines that go under it.
@@ -66,7 +63,7 @@ fn add(step: &Step, name: &str, (indent, workspace): (&str, &Path), rows: &mut R
     let cells = [
         Some(format!("{indent}{}", text::one_line(name))),
         step.tool.as_deref().or(step.kind.as_deref()).map(text::one_line),
-        step.status.map(State::name),
+        step.status.map(word),
         took,
         gist.or_else(|| step.value.as_ref().map(|value| text::value(value, VALUE))).or(preview),
     ];
@@ -94,9 +91,9 @@ fn remarks(step: &Step, workspace: &Path) -> Vec<String> {
     let facts: Vec<String> = facts.into_iter().flatten().chain(step.decisions.iter().map(decision)).collect();
     // A failure that travels up is told where it began.
     let is_passed_on =
-        |from: &Address| step.status == Some(State::Failed) && step.steps.iter().any(|it| from.is_within(&it.id));
+        |from: &Address| step.status == Some(StepStatus::Failed) && step.steps.iter().any(|it| from.is_within(&it.id));
     let error = step.error.as_ref().filter(|error| !error.step.as_ref().is_some_and(is_passed_on)).map(|error| {
-        let word = if step.status == Some(State::Failed) { "error" } else { "after" };
+        let word = if step.status == Some(StepStatus::Failed) { "error" } else { "after" };
         format!("{word} {}: {}", text::one_line(error.code.as_str()), shorten(&text::shown(&error.message), 400))
     });
     let facts = (!facts.is_empty()).then(|| facts.join("; "));

@@ -121,7 +121,7 @@ impl Call {
             }
             ("edit_file", _) if outcome.is_ok() && !self.is_asked => {
                 let mut rows: Vec<_> =
-                    Whole::of(tool, args, None).rows.iter().flat_map(|it| it.painted(width)).collect();
+                    Whole::of(tool, args, &|_| None).rows.iter().flat_map(|it| call::painted(it, width)).collect();
                 let more = rows.split_off(EDIT.min(rows.len())).len();
                 rows.into_iter().chain((more > 0).then(|| format!("… and {more} more lines"))).collect()
             }

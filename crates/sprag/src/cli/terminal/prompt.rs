@@ -63,8 +63,8 @@ impl Prompt {
         let (height, width) = screen::size();
         let asked = report::wait_with(&self.wait, |tool, args| {
             let read = if self.is_revealed { Whole::revealed } else { Whole::of };
-            let Whole { heading, rows } = read(tool, args, Some(&self.workspace));
-            let rows = rows.iter().flat_map(|row| row.painted(width.saturating_sub(2)));
+            let Whole { heading, rows } = read(tool, args, &|path| Some(Ok(self.workspace.join(path))));
+            let rows = rows.iter().flat_map(|row| call::painted(row, width.saturating_sub(2)));
             [heading].into_iter().chain(rows).collect::<Vec<_>>().join("\n")
         });
         let (mark, title) =

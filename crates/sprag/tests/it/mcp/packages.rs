@@ -1,4 +1,4 @@
-//! Installs the pinned servers, once for each version of their lists.
+//! Installs the pinned packages, once for each version of their lists.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use super::source;
 
 #[track_caller]
-fn run(command: &mut Command) -> String {
+pub fn run(command: &mut Command) -> String {
     let needs = "these tests need Python 3.11 and Node.js 20 or later, and their package registries";
     let done = command.output().unwrap_or_else(|error| panic!("{needs}: {command:?}: {error}"));
     assert!(done.status.success(), "{needs}: {command:?}: {done:?}");
@@ -50,13 +50,17 @@ pub fn python_with(list: &str) -> PathBuf {
     folder.join("venv/bin/python3")
 }
 
-/// The program of an official server, such as `everything`.
-pub fn official(name: &str) -> PathBuf {
-    let folder = installed(&source("package-lock.json"), |folder| {
+/// A folder with the packages of the `package-lock.json` in the folder `lists`.
+pub fn npm(lists: &Path) -> PathBuf {
+    installed(lists.join("package-lock.json").to_str().unwrap(), |folder| {
         for file in ["package.json", "package-lock.json"] {
-            fs::copy(source(file), folder.join(file)).unwrap();
+            fs::copy(lists.join(file), folder.join(file)).unwrap();
         }
         run(Command::new("npm").args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]).current_dir(folder));
-    });
-    folder.join(format!("node_modules/.bin/mcp-server-{name}"))
+    })
+}
+
+/// The program of an official server, such as `everything`.
+pub fn official(name: &str) -> PathBuf {
+    npm(Path::new(&source(""))).join(format!("node_modules/.bin/mcp-server-{name}"))
 }

@@ -45,7 +45,7 @@ fn every_route_is_closed_to_nobody_and_finds_nothing_of_another_tenant() {
                 let filled = path.replace("{run}", &run).replace("{claim}", &claim).replace("{workflow}", "flow");
                 let body = if method == "POST" { body_of(name, &run).to_string() } else { String::new() };
                 let ask = |api: &super::rig::Api| api.request(&method, &filled, body.as_bytes());
-                if ["/healthz", "/openapi.json"].contains(&path.as_str()) {
+                if ["/healthz", "/openapi.json", "/", "/page/{file}"].contains(&path.as_str()) {
                     continue;
                 }
                 for token in ["", "Bearer ", "Bearer token-of-a-012345678", "Basic token-of-a-0123456789"] {
@@ -65,9 +65,17 @@ fn every_route_is_closed_to_nobody_and_finds_nothing_of_another_tenant() {
         let own = id(&b.run("flow", json!({"live": false})));
         assert_eq!(b.act(&own, "duplicate", json!({"of": run})).refusal(), "404 unknown_run");
         assert_eq!(project.refusal(&["duplicate", &own, "--of", &run]), "unknown_run");
+        // What the server has folded for one tenant is not there for another.
+        assert_eq!(a.get(&format!("/v1/inbox?run={run}")).ok()["total"], 1);
+        for path in
+            [format!("/v1/inbox?run={run}"), format!("/v1/runs/{run}/steps"), format!("/v1/runs/{run}/progress")]
+        {
+            assert_eq!(b.get(&path).refusal(), "404 unknown_run");
+        }
+        assert_eq!(b.get("/v1/inbox?limit=0").ok()["total"], b.runs("").len());
         assert_eq!(b.get(&format!("/v1/runs?cursor={run}")).refusal(), "400 invalid_request");
     }
-    assert!(walked >= 2 * 25, "{walked}");
+    assert!(walked >= 2 * 29, "{walked}");
     assert_eq!(a.get("/v1/schedules").ok()["schedules"][0]["name"], "secret");
 }
 

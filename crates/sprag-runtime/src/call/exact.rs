@@ -1,15 +1,11 @@
 //! Text that a person decides on. Nothing is dropped from it: what would not show is spelt out.
 
-use console::Style;
 use sprag_core::Value;
-
-use crate::cli::print::paint;
-use crate::cli::text;
 
 /// One line behind a mark, so that its text cannot pass for sprag's own words.
 pub struct Row {
     pub mark: char,
-    text: String,
+    pub text: String,
 }
 
 impl Row {
@@ -19,26 +15,6 @@ impl Row {
 
     pub fn plain(&self) -> String {
         format!("{} {}", self.mark, self.text)
-    }
-
-    /// In colour, and broken at `width` columns. What goes on from the line above is marked too.
-    pub fn painted(&self, width: usize) -> Vec<String> {
-        let style = match self.mark {
-            '+' => Style::new().green(),
-            '-' => Style::new().red(),
-            '@' | '\\' => Style::new().cyan(),
-            _ => Style::new(),
-        };
-        let (mut lines, mut line, mut used) = (Vec::new(), format!("{} ", self.mark), 2);
-        for c in self.text.chars() {
-            if used + text::width_of(c) > width.max(8) {
-                lines.push(std::mem::replace(&mut line, format!("{}↪", self.mark)));
-                used = 2;
-            }
-            line.push(c);
-            used += text::width_of(c);
-        }
-        lines.iter().chain([&line]).map(|line| paint(style.clone(), line)).collect()
     }
 }
 

@@ -3,11 +3,11 @@
 use std::fs::OpenOptions;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use similar::{Change, ChangeTag, TextDiff};
-use sprag_core::Value;
+use sprag_core::{Error, Value};
 
 use super::{Row, rows};
 
@@ -27,8 +27,8 @@ pub fn of_piece(old: &str, new: &str) -> Vec<Row> {
 }
 
 /// Words for the heading, and the changes to `file`. Where those cannot be told, all of `content`.
-pub fn of_file(file: Option<&Path>, content: &str, veil: fn(&Value) -> Value) -> (String, Vec<Row>) {
-    let old = match file.map(read) {
+pub fn of_file(file: Option<Result<PathBuf, Error>>, content: &str, veil: fn(&Value) -> Value) -> (String, Vec<Row>) {
+    let old = match file.map(|file| read(&file.map_err(|error| io::Error::other(error.message))?)) {
         Some(Ok(old)) => veil(&old.into()).to_text().into_owned(),
         Some(Err(why)) if why.kind() == ErrorKind::NotFound => return (" (a new file)".into(), rows('+', content)),
         Some(Err(why)) => return (format!(" (replaces what is there, which is not shown: {why})"), rows('+', content)),
