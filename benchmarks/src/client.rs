@@ -21,7 +21,7 @@ pub struct Connection(AsyncReader<TcpStream>);
 impl Server {
     /// Returns when it listens.
     pub fn start(folder: &Path) -> Result<Self> {
-        for name in ["three_steps", "parked", "long_stream"] {
+        for name in ["fan_out", "three_steps", "parked", "long_stream"] {
             std::fs::copy(crate::workflow(name), folder.join(format!("{name}.yaml")))?;
         }
         let mut command = Command::new(std::env::current_exe()?.with_file_name("sprag"));

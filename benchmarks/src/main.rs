@@ -12,7 +12,7 @@ use std::time::Duration;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Benchmark = fn() -> Result<Vec<Figure>>;
 
-const BENCHMARKS: [(&str, Benchmark); 10] = [
+const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("one_step", process::one_step),
     ("fan_out", process::fan_out),
     ("stages", process::stages),
@@ -23,6 +23,7 @@ const BENCHMARKS: [(&str, Benchmark); 10] = [
     ("api_parked", server::api_parked),
     ("api_kills", server::api_kills),
     ("api_slow", server::api_slow_clients),
+    ("api_steps", server::api_steps),
 ];
 
 struct Figure {

@@ -150,3 +150,29 @@ pub fn api_slow_clients() -> Result<Vec<Figure>> {
     };
     [10_000, 100_000].into_iter().map(|items| block_on(figure(items))).collect()
 }
+
+/// What the web page asks for when it shows a large run.
+pub fn api_steps() -> Result<Vec<Figure>> {
+    const ITEMS: u64 = 50_000;
+    let folder = scratch()?;
+    let start = json!({"workflow": "fan_out", "inputs": {"items": Vec::from_iter(0..ITEMS)}, "wait": true});
+    block_on(async {
+        let report = Server::start(folder.path())?.connect().await?.ask(START, "", &start.to_string()).await?;
+        let (server, run) = (Server::start(folder.path())?, report["run"].as_str().ok_or("no id")?);
+        let (mut connection, before, mut times) = (server.connect().await?, server.megabytes()?, Vec::new());
+        for item in (0..ITEMS).step_by(500) {
+            let (began, progress) = (Instant::now(), format!("GET /v1/runs/{run}/progress"));
+            let steps = format!("GET /v1/runs/{run}/steps?inside=each&cursor=each%5B{item}%5D");
+            let (progress, page) = (connection.ask(&progress, "", "").await?, connection.ask(&steps, "", "").await?);
+            times.push(began.elapsed());
+            let is_right = progress["steps"]["completed"] == 2 * ITEMS + 1;
+            let is_right = is_right && page["steps"][49]["gist"].as_str() == Some(&(2 * (item + 49)).to_string());
+            is_right.then_some(()).ok_or(format!("the page at {item} is wrong: {page}"))?;
+        }
+        Ok(vec![
+            Figure::new("the first look at 100,000 steps", times[0].as_secs_f64() * 1e3, "ms", None),
+            Figure::new("a later look, median", quantile(&mut times, 0.5) / 1e3, "ms", None),
+            Figure::new("memory", server.megabytes()? - before, "MB", None),
+        ])
+    })
+}
