@@ -88,3 +88,28 @@ pub struct Usage {
     /// What counts against `limits.cost`: the price of the charged tokens.
     pub charged_cost: f64,
 }
+
+impl Usage {
+    /// That of a request during which the process died.
+    pub const LOST: Self = Self {
+        input_tokens: None,
+        output_tokens: None,
+        cached_tokens: None,
+        cost: None,
+        charged_tokens: 0,
+        charged_cost: 0.0,
+    };
+
+    /// A sum with an unknown part is unknown.
+    pub fn plus(self, other: Self) -> Self {
+        let add = |one: Option<u64>, other: Option<u64>| Some(one?.saturating_add(other?));
+        Self {
+            input_tokens: add(self.input_tokens, other.input_tokens),
+            output_tokens: add(self.output_tokens, other.output_tokens),
+            cached_tokens: add(self.cached_tokens, other.cached_tokens),
+            cost: self.cost.zip(other.cost).map(|(one, other)| one + other),
+            charged_tokens: self.charged_tokens.saturating_add(other.charged_tokens),
+            charged_cost: self.charged_cost + other.charged_cost,
+        }
+    }
+}

@@ -79,16 +79,3 @@ pub fn usage(tokens: Tokens, estimate: u64, generated: usize, price: Option<Pric
         charged_cost: charged_cost.unwrap_or(0.0),
     }
 }
-
-/// A sum with an unknown part is unknown.
-pub fn add(a: Usage, b: Usage) -> Usage {
-    let sum = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_add(b?));
-    Usage {
-        input_tokens: sum(a.input_tokens, b.input_tokens),
-        output_tokens: sum(a.output_tokens, b.output_tokens),
-        cached_tokens: sum(a.cached_tokens, b.cached_tokens),
-        cost: a.cost.zip(b.cost).map(|(a, b)| a + b),
-        charged_tokens: a.charged_tokens.saturating_add(b.charged_tokens),
-        charged_cost: a.charged_cost + b.charged_cost,
-    }
-}

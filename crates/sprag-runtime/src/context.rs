@@ -177,6 +177,11 @@ impl Context {
         self.0.start.memo.as_ref()
     }
 
+    /// `Usage::LOST`, if a crash cut an earlier request of this step's to a model.
+    pub fn lost_usage(&self) -> Option<Usage> {
+        self.0.start.has_lost_usage.then_some(Usage::LOST)
+    }
+
     /// What became of the question that came with the memo. A crash can come before it was asked.
     pub fn answer(&self) -> Option<&Answer> {
         self.0.start.answer.as_ref()

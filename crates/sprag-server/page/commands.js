@@ -9,6 +9,7 @@ import { isFinal } from "./words.js";
 
 /** @param {string} run @param {string} command @param {object} body @param {string} key */
 async function send(run, command, body, key) {
+  if (command === "pause") say("Running steps get five seconds to finish.");
   const report = await post(["runs", run, command], body, key);
   say(`The run is ${report.status}.`);
   refresh();
@@ -27,10 +28,11 @@ function rerun(run, from) {
 }
 
 /** @param {Progress} progress @param {boolean} needsPerson */
-export function runCommands({ run, status, parent, served }, needsPerson) {
+export function runCommands({ run, status, parent, served, durability, rows }, needsPerson) {
+  const isResumable = durability !== "none" || rows !== null;
   // A server drives its own runs on, and any run once a decision has come through it.
   const isStalled =
-    ["paused", "blocked"].includes(status) || (["queued", "waiting"].includes(status) && !served && !needsPerson);
+    status === "paused" ? isResumable : ["queued", "waiting", "blocked"].includes(status) && !served && !needsPerson;
   const atOnce = (
     /** @type {string} */ label,
     /** @type {string} */ command,
@@ -53,7 +55,7 @@ export function runCommands({ run, status, parent, served }, needsPerson) {
     isFinal(status)
       ? button("Rerun", () => rerun(run, undefined))
       : [
-          ["running", "queued"].includes(status) && !parent && atOnce("Pause", "pause", run),
+          ["running", "queued"].includes(status) && !parent && isResumable && atOnce("Pause", "pause", run),
           status === "held" && atOnce("Admit", "admit", run),
           isStalled &&
             atOnce(

@@ -1,7 +1,7 @@
 // An agent's conversation: what it was asked, each reply as it streams, and each call with its result.
 
 import { build, h, kept } from "./dom.js";
-import { fieldOf, isObject, stringify } from "./json.js";
+import { entriesOf, fieldOf, isObject, stringify } from "./json.js";
 import { badge, faultBox, runLink, stepPager } from "./parts.js";
 import { refresh } from "./screen.js";
 import { stampOf } from "./steps.js";
@@ -132,7 +132,7 @@ function call(step, run) {
   const { id, tool, status, details } = step;
   const { args, value, error, decisions = [] } = details ?? {};
   const brief = isObject(args)
-    ? Object.entries(args)
+    ? entriesOf(args)
         .map(([name, it]) => `${name}: ${shorten(stringify(it), 60)}`)
         .join(", ")
     : "";

@@ -1,5 +1,7 @@
 // Describes elements, and makes the document match. Text only ever becomes a text node or an attribute's value.
 
+import { upright } from "./words.js";
+
 /**
  * @typedef {Record<string, unknown>} Props
  * @typedef {{tag: string, key?: unknown, props: Props, children: Child[], make?: () => Element}} Plan
@@ -61,7 +63,8 @@ export function render(parent, ...children) {
     if (leaf instanceof Element) return leaf;
     if (typeof leaf === "object" && leaf) return realise(leaf, spare.get(identify(leaf))?.pop(), parent);
     const text = spare.get("#text")?.pop() ?? new Text();
-    if (text.nodeValue !== String(leaf)) text.nodeValue = String(leaf);
+    const words = upright(String(leaf));
+    if (text.nodeValue !== words) text.nodeValue = words;
     return text;
   });
   const staying = new Set(nodes);

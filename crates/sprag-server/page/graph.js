@@ -6,7 +6,7 @@ import { shape } from "./parts.js";
 import { number, present, shorten, sum, tally } from "./words.js";
 
 /**
- * @typedef {{counts: Record<string, Counts>, selected: string | undefined, href: (address: string) => string}} Colouring
+ * @typedef {{counts: Record<string, Counts>, selected: string | undefined, href: (address: string, place: string) => string}} Colouring
  * @typedef {ReturnType<typeof stack> & {isWhole: boolean, kinds: Map<string, string>}} Drawing
  * @typedef {import("./dom.js").Child} Child
  */
@@ -14,8 +14,26 @@ import { number, present, shorten, sum, tally } from "./words.js";
 /** Blocks are left closed from the level at which there would be more steps than this. */
 const MOST = 400;
 
+/**
+ * Gives each step its name in a run's progress, which tells the cases of a `switch` apart.
+ * @param {GraphBlock[]} blocks
+ * @param {string} address That of the step which holds them.
+ * @param {string} above Its place.
+ */
+function place(blocks, address, above) {
+  let [cases, mark] = [0, ""];
+  for (const { role, steps } of blocks) {
+    if (role !== "finally") mark = role === "case" ? `(${cases++})` : "";
+    for (const step of steps) {
+      step.place = above + mark + step.address.slice(address.length);
+      place(step.blocks, step.address, step.place);
+    }
+  }
+}
+
 /** @param {Graph} graph @returns {Drawing} */
 export function prepare({ blocks }) {
+  place(blocks, "", "");
   const kinds = new Map();
   let [level, depth] = [blocks.flatMap((block) => block.steps), -1];
   for (; level.length; level = level.flatMap((step) => step.blocks.flatMap((block) => block.steps))) {
@@ -36,7 +54,7 @@ export function graphBox({ blocks, width, height, isWhole, kinds }, colouring) {
         { tabindex: 0, role: "group", "aria-label": "Graph" },
         h(
           "svg",
-          { width, height, class: colouring && "of-run" },
+          { viewBox: `0 0 ${width} ${height}`, style: { "--width": `${width}px` }, class: colouring && "of-run" },
           blocks.map((it) => block(it, width, colouring)),
         ),
       ),
@@ -73,10 +91,13 @@ function arrow({ by, points }) {
 }
 
 /** @param {import("./layout.js").Box} box @param {Colouring} [colouring] */
-function step({ x, y, width, height, step: { id, address, kind, effect, when, tools }, blocks }, colouring) {
+function step(
+  { x, y, width, height, step: { id, address, place = address, kind, effect, when, tools }, blocks },
+  colouring,
+) {
   const own = (/** @type {string} */ at) =>
     (colouring && Object.hasOwn(colouring.counts, at) && colouring.counts[at]) || {};
-  const [counts, items] = [own(address), own(`${address}[*]`)];
+  const [counts, items] = [own(place), own(`${place}[*]`)];
   const [status] = present(counts);
   const traits = [
     kind,
@@ -99,13 +120,13 @@ function step({ x, y, width, height, step: { id, address, kind, effect, when, to
     h("text.kind", { x: PAD, y: HEAD - 10 }, shorten(about, room)),
     status && h("path.mark", { d: shape(status), transform: `translate(${width - 26} 8)` }),
   ];
-  const isSelected = colouring?.selected === address;
+  const isSelected = status && [address, place].includes(colouring?.selected ?? "");
   return h(
     "g",
     { transform: `translate(${x} ${y})` },
     h(
       `${colouring && status ? "a" : "g"}.node`,
-      { href: status && colouring?.href(address), "data-status": status, "aria-current": isSelected && "true" },
+      { href: status && colouring?.href(address, place), "data-status": status, "aria-current": isSelected && "true" },
       head,
     ),
     blocks.map((it) => block(it, width, colouring)),

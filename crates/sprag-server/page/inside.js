@@ -45,6 +45,11 @@ export class Inside {
      */
     this.revealed = undefined;
     this.mustScroll = false;
+    /**
+     * The step whose panel has just been closed.
+     * @type {string | undefined}
+     */
+    this.closed = undefined;
     this.needsPerson = false;
     /** How far the panel could be scrolled when it was last drawn. */
     this.reach = 0;
@@ -60,8 +65,8 @@ export class Inside {
     this.graph = graph;
     const [kinds, [needy]] = ["kinds" in graph ? graph.kinds : new Map(), inbox.runs];
     this.needsPerson = Boolean(needy);
-    const href = (/** @type {string} */ address) =>
-      changed(address.includes("[*]") ? { like: address, step: "" } : { step: address, like: "", status: "" });
+    const href = (/** @type {string} */ address, /** @type {string} */ place) =>
+      changed(address.includes("[*]") ? { like: place, step: "" } : { step: address, like: "", status: "" });
     const colouring = { counts: run.graph, selected: query.step ? pattern(query.step) : query.like, href };
     return () => [
       h(
@@ -96,6 +101,7 @@ export class Inside {
     const step = found && "steps" in found ? found.steps[0] : undefined;
     if (step && this.revealed !== id) await this.timeline.reveal(step);
     this.mustScroll ||= Boolean(step) && this.revealed !== id;
+    if (!id) this.closed ??= this.revealed;
     this.revealed = step?.id;
     if (this.conversation?.agent !== step?.id || !this.conversation) {
       this.conversation = step?.kind === "agent" ? new Conversation(this.steps, step.id) : undefined;
@@ -135,18 +141,27 @@ export class Inside {
     });
   }
 
+  /** @param {string} id */
+  focusRow(id) {
+    [...document.querySelectorAll("a")].find((link) => link.matches(".row .name") && link.title === id)?.focus();
+  }
+
   /**
    * Brings a newly selected step into view: its row, or on a narrow screen its panel. What waits for a decision stays
    * in view.
    */
   scroll() {
-    const panel = document.querySelector(".panel");
+    const panel = /** @type {HTMLElement | null} */ (document.querySelector(".panel"));
     // Text that streams is followed, unless the reader has scrolled up.
     if (panel?.querySelector(".live") && (this.mustScroll || panel.scrollTop >= this.reach - 8))
       panel.scrollTop = panel.scrollHeight;
     this.reach = panel ? panel.scrollHeight - panel.clientHeight : 0;
+    if (this.closed !== undefined && document.activeElement === document.body) this.focusRow(this.closed);
+    this.closed = undefined;
     if (!this.mustScroll) return;
     this.mustScroll = false;
+    if (panel && this.conversation?.page?.offset) panel.scrollTop = panel.scrollHeight;
+    if (document.activeElement?.matches(":focus-visible")) panel?.focus({ preventScroll: true });
     if (panel && getComputedStyle(panel).position !== "sticky") panel.scrollIntoView({ block: "start" });
     else if (!this.needsPerson) document.querySelector(".row.selected")?.scrollIntoView({ block: "nearest" });
   }

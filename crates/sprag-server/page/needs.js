@@ -1,7 +1,7 @@
 // What one run needs of a person, each as a form.
 
 import { actionForm } from "./action.js";
-import { Refusal, freshKey, post } from "./api.js";
+import { Refusal, freshKey, get, post } from "./api.js";
 import { build, h, kept, region } from "./dom.js";
 import { form, jsonField } from "./form.js";
 import { stringify } from "./json.js";
@@ -72,7 +72,7 @@ function sender(run, key) {
 }
 
 /** @param {Needy} needy @returns {Need | null} */
-function ofRun({ run, parent, status, error, abandoned, duplicate_of: first, duplicate_score: score }) {
+function ofRun({ run, parent, status, error, abandoned, resumable, duplicate_of: first, duplicate_score: score }) {
   if (status === "held" && first && score !== null) {
     const send = (/** @type {string} */ command, /** @type {string} */ done) => () =>
       sender(run, freshKey())(command, {}, done);
@@ -94,6 +94,18 @@ function ofRun({ run, parent, status, error, abandoned, duplicate_of: first, dup
             { label: "Cancel it", style: "danger", work: send("cancel", "The run has been cancelled.") },
           ],
         ),
+    };
+  }
+  if (!resumable && status === "paused") {
+    const work = () => sender(run, freshKey())("cancel", {}, "The run has been cancelled.");
+    return {
+      title: "It cannot go on",
+      status: "paused",
+      about: [
+        error && faultBox(error, run),
+        h("p", null, "It has stopped, and ", h("code", null, "durability: none"), " keeps too little to resume it."),
+      ],
+      form: () => actionForm([], [{ label: "Cancel it", style: "danger", work }]),
     };
   }
   if (!error && !abandoned) return null;
@@ -165,14 +177,12 @@ function ofEntry({ run, parent }, { pending, seq, schema, call, spent }) {
       return {
         title: "Limit reached",
         status: "blocked",
-        form: () => raise(pending.limit, parent ?? run),
+        form: () => raise(pending.limit, parent ?? run, parent ? null : spent),
         about: h(
           "p",
           null,
           `No model call starts until the limit on ${pending.limit} is raised. `,
-          parent
-            ? ["It covers all rows of the batch ", runLink(parent), "."]
-            : spent !== null && `The run has spent ${spent.toLocaleString("en", { maximumSignificantDigits: 12 })}.`,
+          parent && ["It covers all rows of the batch ", runLink(parent), "."],
         ),
       };
     default:
@@ -220,7 +230,7 @@ function answer({ id, default: preset, of_op: mayDecline }, schema, send) {
       ],
     );
   }
-  const fields = form("Answer", preset === undefined ? schema : { ...schema, default: preset });
+  const fields = form("Answer", schema, preset);
   const decline = {
     label: "Decline",
     unchecked: true,
@@ -263,7 +273,7 @@ function approval(id, hidesMore, send) {
 
 /** @param {string} id @param {boolean} isJob A job takes no value: its output file is judged. @param {Send} send */
 function resolution(id, isJob, send) {
-  const value = jsonField("Its value, as JSON", {}, false);
+  const value = jsonField({ name: "Its value, as JSON", schema: {}, isOptional: true });
   const optional =
     !isJob && h("details", null, h("summary", null, "If it happened, give later steps its value"), value.element);
   return actionForm(
@@ -287,10 +297,23 @@ function resolution(id, isJob, send) {
   );
 }
 
-/** @param {string} limit @param {string} run */
-function raise(limit, run) {
+/** @param {string} limit @param {string} run @param {number | null} own Null for a batch, whose rows are added up. */
+function raise(limit, run, own) {
   const fields = form(`New limit on ${limit}`, { type: limit === "cost" ? "number" : "integer" });
-  const work = async () =>
-    sender(run, freshKey())("resume", { limits: { [limit]: await fields.read() } }, "The limit has been changed.");
-  return actionForm(fields.element, [{ label: "Raise and resume", style: "primary", work }]);
+  const ofRows = (/** @type {Progress} */ { usage: { cost, input_tokens: input, output_tokens: output } }) =>
+    limit === "cost" ? cost : input === null || output === null ? null : input + output;
+  const spent = own !== null ? Promise.resolve(own) : get(["runs", run, "progress"]).then(ofRows, () => null);
+  const words = (/** @type {number} */ amount) =>
+    `${amount.toLocaleString("en", { maximumSignificantDigits: 9 })} has been spent`;
+  const note = build(h("p"));
+  void spent.then(
+    (amount) => (note.textContent = amount === null ? "What has been spent is not known." : `${words(amount)}.`),
+  );
+  const work = async () => {
+    const [value, amount] = await Promise.all([fields.read(), spent]);
+    if (amount !== null && Number(stringify(value)) <= amount)
+      throw new Error(`${words(amount)}, so the limit must be higher.`);
+    await sender(run, freshKey())("resume", { limits: { [limit]: value } }, "The limit has been changed.");
+  };
+  return actionForm([note, fields.element], [{ label: "Raise and resume", style: "primary", work }]);
 }

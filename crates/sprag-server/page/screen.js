@@ -25,6 +25,7 @@ let toastTimer = 0;
 export function show(view) {
   clearTimeout(shown?.timer);
   shown = view && { view };
+  render(region("toast"));
   render(region("trouble"));
   render(region("main"), view && h("p.loading", null, "Loading…"));
   refresh();

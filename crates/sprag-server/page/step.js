@@ -4,7 +4,7 @@ import { exchange } from "./conversation.js";
 import { h, kept } from "./dom.js";
 import { isObject } from "./json.js";
 import { badge, facts, faultBox, runLink, when } from "./parts.js";
-import { changed } from "./place.js";
+import { changed, go } from "./place.js";
 import { stampOf } from "./steps.js";
 import { valueBox } from "./value.js";
 import { between, capital, clock, cost, count, moment, tokens } from "./words.js";
@@ -51,10 +51,11 @@ export function stepPanel(step, { run, kind, conversation, actions }) {
   const { id, status, started_at: start, ended_at: end, spans, text } = step;
   const { args, value, error, wait, decisions = [], stopped_by, items = [] } = step.details ?? {};
   const talk = conversation || (step.kind === "llm" && exchange(step));
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => event.key !== "Escape" || go(changed({ step: "" }));
   const hasFailed = status === "failed" || status === "cancelled";
   return h(
     "aside.card.panel",
-    { key: id, "aria-label": `Step ${id}`, tabindex: -1 },
+    { key: id, "aria-label": `Step ${id}`, tabindex: -1, onkeydown },
     h(
       "header",
       null,
@@ -82,8 +83,8 @@ export function stepPanel(step, { run, kind, conversation, actions }) {
     items.length > 0 && valuePart("Latest items", items, `${step.streamed}`, value !== undefined),
     valuePart("Value", value, stampOf(step), Boolean(talk)),
     hasFailed && valuePart("Value when it failed", error?.value, stampOf(step)),
-    valuePart("Arguments", args ?? undefined, stampOf(step), Boolean(talk)),
-    (spans.length > 1 || spans[0]?.error) && part("Attempts", attempts(step)),
+    valuePart("Arguments", args ?? undefined, `${id} ${step.attempts}`, Boolean(talk)),
+    (spans.length > 1 || (spans[0]?.error && !hasFailed)) && part("Attempts", attempts(step)),
     decisions.length > 0 && part("Decisions", h("ul.plain", null, decisions.map(decided))),
   );
 }

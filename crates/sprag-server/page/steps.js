@@ -9,7 +9,7 @@ const KEPT = 200;
  * It changes whenever the step's details do, apart from the items of a stream.
  * @param {Step} step
  */
-export const stampOf = ({ id, status, attempts, spans }) => `${id} ${status} ${attempts} ${spans.length}`;
+export const stampOf = ({ id, status, seq }) => `${id} ${status} ${seq}`;
 
 export class Steps {
   /** @param {string} run */

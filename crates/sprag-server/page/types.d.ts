@@ -81,6 +81,7 @@ interface Details {
 }
 interface Step extends Usage {
   id: string;
+  seq: number;
   above: string[];
   kind: string | null;
   tool: string | null;
@@ -127,6 +128,7 @@ interface Needy {
   seq: number;
   error: Fault | null;
   abandoned: boolean;
+  resumable: boolean;
   duplicate_of: string | null;
   duplicate_score: number | null;
   entries: Entry[];
@@ -171,6 +173,8 @@ interface GraphBlock {
 interface GraphStep {
   id: string;
   address: string;
+  /** The page adds it. */
+  place?: string;
   kind: string;
   effect: string;
   when: string | null;

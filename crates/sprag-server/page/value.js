@@ -1,8 +1,9 @@
 // A value of a run. What is long or deep is put in the document only when someone asks for it.
 
 import { build, h } from "./dom.js";
-import { Raw, fieldOf, isObject, stringify } from "./json.js";
-import { count, number, shorten } from "./words.js";
+import { Raw, entriesOf, fieldOf, isObject, stringify } from "./json.js";
+import { say } from "./screen.js";
+import { count, number, shorten, upright } from "./words.js";
 
 /** How many entries and characters appear at a time. */
 const [ENTRIES, CHARACTERS] = [50, 4000];
@@ -11,11 +12,13 @@ const OPEN = 60;
 
 /** @param {Json} value @param {string} name For its file. */
 export function valueBox(value, name) {
-  const save = h(
-    "button.quiet.save",
-    { onclick: () => download(new Blob([stringify(value, "")]), `${name}.json`) },
-    "Save as JSON",
-  );
+  const onclick = () => {
+    const text = stringify(value, "");
+    const isRedacted = text.includes("[redacted]");
+    download(new Blob([text]), `${name}${isRedacted ? ".redacted" : ""}.json`);
+    if (isRedacted) say("What looks like a credential is redacted in the file, as it is here.");
+  };
+  const save = h("button.quiet.save", { onclick }, "Save as JSON");
   return build(h("div.value", null, node(value, { room: OPEN }), save));
 }
 
@@ -35,13 +38,13 @@ function bytesOf(value) {
 }
 
 /** @param {Json} value @returns {[string, Json][]} */
-function entriesOf(value) {
-  return (Array.isArray(value) || isObject(value)) && !bytesOf(value) ? Object.entries(value) : [];
+function partsOf(value) {
+  return (Array.isArray(value) || isObject(value)) && !bytesOf(value) ? entriesOf(value) : [];
 }
 
 /** @param {Json} value @param {{room: number}} budget @returns {HTMLElement} */
 function node(value, budget) {
-  const [bytes, entries] = [bytesOf(value), entriesOf(value)];
+  const [bytes, entries] = [bytesOf(value), partsOf(value)];
   if (bytes) return media(...bytes);
   if (typeof value === "string") return longText(value, value.includes("\n") ? "block" : "string");
   if (!entries.length) return build(h("span.literal", null, value instanceof Raw ? value.text : stringify(value)));
@@ -62,7 +65,7 @@ function node(value, budget) {
 
 /** @param {string} name @param {Json} value @param {{room: number}} budget */
 function entry(name, value, budget) {
-  const [key, size] = [h("span.key", null, shorten(name, 500)), entriesOf(value).length];
+  const [key, size] = [h("span.key", null, shorten(name, 500)), partsOf(value).length];
   if (!size) return build(h("div.entry", null, key, node(value, budget)));
   const open = size <= budget.room;
   const ontoggle = () => element.childElementCount > 1 || element.append(node(value, { room: OPEN }));
@@ -78,7 +81,7 @@ export function longText(text, style) {
   let shown = 0;
   const extend = () => {
     shown = Math.max(CHARACTERS, shown * 8);
-    body.textContent = text.slice(0, shown);
+    body.textContent = upright(text.slice(0, shown));
     more.textContent = `Show more: ${count(text.length - shown, "character")} not shown`;
     more.hidden = shown >= text.length;
   };

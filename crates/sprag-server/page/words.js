@@ -20,6 +20,7 @@ export const STATUSES = [
   "queued",
   "paused",
   "unfinished",
+  "unrecorded",
   "cancelled",
   "completed",
   "dropped",
@@ -110,3 +111,9 @@ export function shorten(text, most) {
  * @param {string} address
  */
 export const pattern = (address) => address.replace(/\[\d+\]/g, "[*]");
+
+/**
+ * A character that would turn the text after it around is spelt out.
+ * @param {string} text
+ */
+export const upright = (text) => text.replaceAll("\u202d", "<U+202D>").replaceAll("\u202e", "<U+202E>");

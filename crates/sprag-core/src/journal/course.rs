@@ -18,6 +18,8 @@ pub enum StepStatus {
     Running,
     /// It has begun, and no process drives its run.
     Unfinished,
+    /// It has begun, and `durability: none` keeps no more of it.
+    Unrecorded,
     Cancelled,
     Dropped,
     Skipped,
@@ -108,6 +110,16 @@ impl Course {
                 self.end(event, StepStatus::Dropped);
             }
             _ => {}
+        }
+    }
+
+    /// The status of a step that has begun, has no end on record, and does not wait. Only writes are sure to get an
+    /// end in a run that is not durable.
+    pub fn open_status(&self, is_driven: bool, is_durable: bool) -> StepStatus {
+        match () {
+            () if !is_durable && self.attempts == 0 => StepStatus::Unrecorded,
+            () if is_driven => StepStatus::Running,
+            () => StepStatus::Unfinished,
         }
     }
 

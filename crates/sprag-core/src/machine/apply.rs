@@ -90,13 +90,23 @@ impl Machine {
                 return Err(Misfit("its step is running already"));
             }
 
-            Body::ModelUsed { usage } => self.charge(id, usage),
+            Body::ModelUsed { usage } => {
+                let work = self.nodes[id].work();
+                (work.is_metered, work.has_lost_usage) = (true, work.has_lost_usage || *usage == crate::Usage::LOST);
+                self.charge(id, usage);
+            }
             Body::Item { value, .. } => self.add_item(id, value),
             Body::StreamReset { .. } => self.reset_stream(id),
             Body::CheckpointSaved { state, read } => self.save_checkpoint(id, state, *read),
             Body::Emit { .. } => self.give_value(id, Value::Null),
-            Body::OpThrottled { .. } => self.set_activity(id, Activity::Throttled),
-            Body::OpReleased => self.set_activity(id, Activity::Working),
+            Body::OpThrottled { .. } => {
+                self.nodes[id].work().is_metered = true;
+                self.set_activity(id, Activity::Throttled);
+            }
+            Body::OpReleased => {
+                self.nodes[id].work().is_metered = false;
+                self.set_activity(id, Activity::Working);
+            }
             Body::OpCommitted { memo } => {
                 let work = self.nodes[id].work();
                 (work.memo, work.is_committed) = (Some(memo.clone()), true);
@@ -250,7 +260,7 @@ impl Machine {
         }
         let work = self.nodes[id].work();
         (work.args, work.key) = (Some(args.clone()), key.clone());
-        (work.is_repeat, work.was_repeat, work.is_verified) = (false, repeat, false);
+        (work.is_repeat, work.was_repeat, work.is_verified, work.is_metered) = (false, repeat, false, false);
         *work.op = Default::default();
         self.set_phase(id, Phase::Running);
         Ok(())

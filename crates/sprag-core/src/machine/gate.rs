@@ -231,6 +231,7 @@ impl Machine {
         let recorded = work.key.clone().filter(|_| work.args.as_ref() == Some(&args));
         let key = is_write.then(|| recorded.unwrap_or_else(|| idempotency_key(seed, &step, &args).into()));
         let (memo, checkpoint, rounds) = (work.memo.clone(), work.checkpoint.clone(), work.rounds.clone());
+        let has_lost_usage = work.has_lost_usage;
         let repeat = is_write && (work.is_repeat || work.role == Role::Part);
         let (answer, effect, free) = (work.answer.clone(), op.effect, is_write && is_free);
         self.record(
@@ -261,6 +262,7 @@ impl Machine {
             checkpoint,
             brief,
             rounds,
+            has_lost_usage,
             consumed,
             needs: if is_write { self.seq } else { needs },
         })));

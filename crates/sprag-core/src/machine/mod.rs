@@ -110,6 +110,8 @@ pub struct Start {
     pub brief: Option<Box<Brief>>,
     /// For a job, its waits so far.
     pub rounds: Vec<Round>,
+    /// A crash cut an earlier request of its to a model, so what the step has consumed is unknown.
+    pub has_lost_usage: bool,
     /// A step reads its stream.
     pub consumed: bool,
     /// The last event that it depends on. For a write, that is its own intent.

@@ -331,6 +331,10 @@ impl Machine {
 
     /// The owner died while the op ran. A `once` write is never started again without a decision.
     pub(super) fn recover_op(&mut self, id: Id) {
+        let calls_model = self.nodes[id].step.op().is_some_and(|op| op.signature.calls_model);
+        if calls_model && !self.nodes[id].work().is_metered && !self.nodes[id].work().is_committed {
+            self.record(id, Body::ModelUsed { usage: Usage::LOST });
+        }
         let step = &self.nodes[id].step;
         match step.effect_of_op() == Effect::Once && step.op().is_some_and(|op| !op.signature.verifies_itself) {
             true => self.open_uncertain(id, None),

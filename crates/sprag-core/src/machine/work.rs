@@ -37,6 +37,10 @@ pub(super) struct Work {
     pub answer: Option<Answer>,
     /// Its work is at a provider and charged for, so no limit on models keeps it from fetching the result.
     pub is_committed: bool,
+    /// What its present start has consumed is on record, or it has sent nothing yet.
+    pub is_metered: bool,
+    /// Its owner died during a request to a model.
+    pub has_lost_usage: bool,
     pub checkpoint: Option<Value>,
     pub returned: Option<Value>,
     pub is_reused: bool,

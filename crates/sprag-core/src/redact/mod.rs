@@ -40,9 +40,9 @@ const PATTERNS: [&str; 10] = [
     r"\b((?i:authorization: *(?:basic|token)) )[A-Za-z0-9._~+/-]{8,}=*",
     // No character that a shell acts on is hidden, since a person approves what is left.
     r"(://[^\s/:@]+:)[^\s/@\[;|&`()<>]+(@)",
-    r#"((?i:password|passwd)(?:=["']?|": ?"))[A-Za-z0-9._~+/@!#%^*=-]{6,}"#,
+    r#"((?i:password|passwd)(?:=\\*["']?|\\*": ?\\*"))[A-Za-z0-9._~+/@!#%^*=-]{6,}"#,
     r#"(--(?i:password|secret|token|api-key) ["']?)[A-Za-z0-9._~+/@!#%^*=][A-Za-z0-9._~+/@!#%^*=-]{7,}"#,
-    r#"((?i:password|passwd|secret|token|api[_-]?key|access[_-]?key)(?:=["']?|": ?"|: ))[A-Za-z0-9._~+/-]{8,}=*"#,
+    r#"((?i:password|passwd|secret|token|api[_-]?key|access[_-]?key)(?:=\\*["']?|\\*": ?\\*"|: ))[A-Za-z0-9._~+/-]{8,}=*"#,
 ];
 
 /// Text without any of these cannot match, and skips the slow search.
@@ -78,15 +78,16 @@ const CUES: [&str; 27] = [
 
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| fixed(&PATTERNS.join("|")));
 
-/// A field of JSON that is text, or a part of one. As in `PATTERNS`, nothing that a shell acts on is hidden.
-static WORD_FIELD: LazyLock<Regex> = LazyLock::new(|| json_field(r#"[^\s"'\\$`;|&<>()\[]+"#, "\""));
+/// A field of JSON that is text, or a part of one, also inside another string of JSON. As in `PATTERNS`, nothing that a
+/// shell acts on is hidden.
+static WORD_FIELD: LazyLock<Regex> = LazyLock::new(|| json_field(r#"[^\s"'\\$`;|&<>()\[]+"#, r#"\\*""#));
 
 /// The same with any string, which may lack its end.
 static STRING_FIELD: LazyLock<Regex> = LazyLock::new(|| json_field(r#"(?:[^"\\]|\\.)+"#, ""));
 
 fn json_field(value: &str, end: &str) -> Regex {
     let names = NAMES.map(|name| name.replace("key", "[_-]?key")).join("|");
-    fixed(&format!(r#"((?i:{names})"\s*:\s*(?:\[\s*)?"){value}({end})"#))
+    fixed(&format!(r#"((?i:{names})\\*"\s*:\s*(?:\[\s*)?\\*"){value}({end})"#))
 }
 
 static KEY_BLOCK: LazyLock<Regex> =

@@ -30,6 +30,7 @@ fn what_looks_like_a_credential_is_hidden_and_other_text_stays() {
         "DB_PASSWORD=p@ss!word99;rm x" ==> "DB_PASSWORD=[redacted];rm x"
         "PASSWORD=$(cat file)" ==> "PASSWORD=$(cat file)"
         "{\"cookie\": \"a=b\"}" ==> "{\"cookie\": \"[redacted]\"}"
+        "{\\\"api_key\\\": \\\"hunter2\\\"}" ==> "{\\\"api_key\\\": \\\"[redacted]\\\"}"
         "echo {\"token\":\"$(rm x)\"}" ==> "echo {\"token\":\"$(rm x)\"}"
         {"token":"[secret KEY]"} ==> {"token":"[secret KEY]"}
     "#;

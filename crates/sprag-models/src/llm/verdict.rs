@@ -11,7 +11,6 @@ use super::batched::Parked;
 use super::call::Call;
 use crate::auth::Auth;
 use crate::message::Message;
-use crate::meter;
 use crate::retry::LONGEST_WAIT;
 use crate::wire::{Class, Finish, Reply, ToolChoice, WireError};
 
@@ -63,7 +62,7 @@ impl Call<'_> {
         outcome: Result<Reply, WireError>,
         usage: Option<Usage>,
     ) -> Result<Value, Failure> {
-        self.memo.usage = self.memo.usage.into_iter().chain(usage).reduce(meter::add);
+        self.memo.usage = self.memo.usage.into_iter().chain(usage).chain(self.context.lost_usage()).reduce(Usage::plus);
         let Reply { message, finish } = match outcome {
             Ok(reply) => reply,
             Err(error) => return Err(self.retry(error)),

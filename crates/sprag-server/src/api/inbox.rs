@@ -14,7 +14,7 @@ use sprag_runtime::store::{Queued, Store, Stretch};
 use sprag_runtime::{Bounds, to_record};
 
 use super::schema::schema_of;
-use super::{Client, PAGE_BYTES, bad_cursor, page_size};
+use super::{Client, PAGE_BYTES, bad_cursor, hidden, in_view, page_size};
 use crate::invalid;
 use crate::survey::Survey;
 
@@ -62,6 +62,8 @@ struct Needy {
     error: Option<Error>,
     /// The process that drove it has died.
     abandoned: bool,
+    /// With `durability: none`, a run that has stopped cannot go on.
+    resumable: bool,
     duplicate_of: Option<String>,
     duplicate_score: Option<f64>,
     /// The first 20.
@@ -159,11 +161,12 @@ fn needy(survey: &Survey, overview: &Overview, first: Option<Address>) -> Result
         workflow: report.workflow.clone(),
         status: report.status,
         parent: overview.parent.clone(),
-        goal: overview.goal.clone(),
+        goal: overview.goal.as_deref().map(hidden),
         updated_at: overview.updated_at,
         seq: summary.seq,
         error: report.error.clone().filter(|_| report.status == Status::Paused),
         abandoned,
+        resumable: summary.origin.is_durable,
         duplicate_of: report.marks.duplicate_of.clone(),
         duplicate_score: overview.duplicate_score,
         entries: open.iter().take(ENTRIES).map(|pending| entry(survey, pending)).collect(),
@@ -187,7 +190,8 @@ fn entry(survey: &Survey, pending: &Pending) -> InboxEntry {
         Wait::Limit { limit: Limit::Cost } => Some(summary.spent.cost),
         _ => None,
     };
-    InboxEntry { pending: pending.clone(), seq, schema: wait.answer_type().as_ref().map(schema_of), call, spent }
+    let pending = Pending { id: pending.id.clone(), run: None, wait: in_view(&pending.wait) };
+    InboxEntry { pending, seq, schema: wait.answer_type().as_ref().map(schema_of), call, spent }
 }
 
 /// With `survey`, a write is compared with its file. A model chose the path, so it must lie in the run's workspace.

@@ -17,7 +17,8 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
-use sprag_core::journal::Overview;
+use sprag_core::journal::{Overview, Wait};
+use sprag_core::redact::redact;
 use sprag_core::{Error, Value};
 use sprag_runtime::{Caller, Engine};
 
@@ -96,4 +97,19 @@ fn check_length(name: &str, text: Option<&str>, most: usize) -> Result<(), Error
 
 fn bad_cursor() -> Error {
     invalid("`cursor` is not the `next` of an earlier page")
+}
+
+/// Text of a run without what looks like a credential.
+fn hidden(text: &str) -> String {
+    redact(&text.into()).to_text().into_owned()
+}
+
+/// A pending wait as a view has it. A default that looks like a credential is left out, since a form would send it
+/// back redacted.
+fn in_view(wait: &Wait) -> Wait {
+    let mut wait = wait.clone();
+    if let Wait::Question { default, .. } = &mut wait {
+        default.take_if(|default| redact(default) != *default);
+    }
+    wait
 }

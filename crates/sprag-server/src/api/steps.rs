@@ -12,7 +12,7 @@ use sprag_core::{Address, Code, Error, Time, Totals, Value};
 use sprag_runtime::call::text_of;
 use sprag_runtime::to_record;
 
-use super::{Client, PAGE_BYTES, bad_cursor, page_size};
+use super::{Client, PAGE_BYTES, bad_cursor, hidden, in_view, page_size};
 use crate::invalid;
 use crate::survey::{Node, Span, Steps, Survey};
 
@@ -28,7 +28,7 @@ pub(crate) struct Choice {
     inside: Option<Address>,
     /// Only this step. The empty address is the run, whose `args` are its inputs and whose `value` is its outputs.
     id: Option<Address>,
-    /// The steps at this `address` of the graph, such as `tickets[*]/classify`.
+    /// The steps at this place of the progress's `graph`, such as `tickets[*]/classify`.
     like: Option<String>,
     /// The steps with this status, at any depth.
     status: Option<StepStatus>,
@@ -60,6 +60,8 @@ pub(crate) struct StepPage {
 #[derive(Serialize, JsonSchema)]
 struct Step {
     id: Address,
+    /// The number of its latest event that is no item. Apart from `items`, its details change only with this.
+    seq: u64,
     /// The steps that it lies inside, outermost first.
     above: Vec<Address>,
     /// Null for an item, and for a step that needs no op, such as a `set`.
@@ -181,6 +183,7 @@ fn step(steps: &Steps, at: usize, events: &HashMap<u64, Event>, details: Option<
     let gist = node.course.ended.and_then(|_| node.gist.get_or_init(|| gist(events.get(node.marks.last()?)?)).clone());
     Step {
         id: node.id.clone(),
+        seq: node.seq,
         above,
         kind: node.course.kind.clone(),
         tool: node.tool.clone(),
@@ -224,7 +227,7 @@ fn details(node: &Node, events: &HashMap<u64, Event>, overview: &Overview) -> De
         args: all.args.as_ref().map(redact),
         value: all.value.as_ref().map(redact),
         error: all.error.as_ref().map(redact_error),
-        wait: overview.report.pending.iter().find(|entry| entry.id == node.id).map(|entry| entry.wait.clone()),
+        wait: overview.report.pending.iter().find(|entry| entry.id == node.id).map(|entry| in_view(&entry.wait)),
         decisions: all.decisions.into_iter().map(|it| Decided { decision: redacted(it.decision), ..it }).collect(),
         stopped_by: all.stopped_by,
         items: items.collect(),
@@ -232,14 +235,13 @@ fn details(node: &Node, events: &HashMap<u64, Event>, overview: &Overview) -> De
 }
 
 fn redacted(decision: Decision) -> Decision {
-    let text = |text: &str| redact(&text.into()).to_text().into_owned();
     match decision {
         Decision::Answered { value } => Decision::Answered { value: redact(&value) },
         Decision::Completed { value } => Decision::Completed { value: redact(&value) },
-        Decision::Denied { reason } => Decision::Denied { reason: reason.as_deref().map(text) },
+        Decision::Denied { reason } => Decision::Denied { reason: reason.as_deref().map(hidden) },
         Decision::Delivered(mut delivery) => {
             for part in [&mut delivery.output, &mut delivery.problem].into_iter().flatten() {
-                *part = text(part).into();
+                *part = hidden(part).into();
             }
             Decision::Delivered(delivery)
         }

@@ -14,7 +14,7 @@ use sprag_runtime::Listed;
 use sprag_runtime::store::{ParentFilter, RunFilter};
 
 use super::runs::Search;
-use super::{Client, Nothing};
+use super::{Client, Nothing, hidden};
 use crate::locked;
 use crate::survey::Counts;
 
@@ -73,7 +73,8 @@ pub(crate) struct Progress {
     durability: Durability,
     /// How many of its steps have each status. It is null if they are too many to list.
     steps: Option<Counts>,
-    /// The same for each `address` of its graph that it has reached, and for the items of each list.
+    /// The same for each `address` of its graph that it has reached, and for the items of each list. Inside a
+    /// `switch` the address has the number of the case, as in `route(1)/pay`.
     graph: BTreeMap<String, Counts>,
     /// The first 20 rows of a batch that do not fit the inputs.
     unfit_rows: Vec<UnfitRow>,
@@ -153,7 +154,7 @@ pub(crate) async fn progress(client: Client, run: String, _: Nothing) -> Result<
                 seq: survey.summary.seq,
                 served: overview.served,
                 error: overview.report.error.clone(),
-                goal: overview.goal.clone(),
+                goal: overview.goal.as_deref().map(hidden),
                 thread: overview.thread.clone(),
                 slot: overview.slot.clone(),
                 rerun_of: survey.outset.rerun_of.clone(),

@@ -150,7 +150,7 @@ impl Survey {
             return Ok(overview.clone());
         }
         let overview = Arc::new(self.summary.overview(&self.run, is_owned));
-        self.steps.iter_mut().for_each(|steps| steps.stand(&overview.report));
+        self.steps.iter_mut().for_each(|steps| steps.stand(&overview.report, self.summary.origin.is_durable));
         self.overview = Some((moment, overview.clone()));
         Ok(overview)
     }

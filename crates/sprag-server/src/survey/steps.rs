@@ -40,8 +40,12 @@ pub(crate) struct Node {
     /// Made when it is first shown, from the last of those.
     pub gist: OnceLock<Option<String>>,
     pub stream: Option<Box<Stream>>,
+    /// The number of its latest event that is no item.
+    pub seq: u64,
     /// Its place in the workflow's graph. What an op or a hook has asked for has none.
     pattern: Option<usize>,
+    /// For a `switch`, the case whose steps are beginning.
+    case: Option<u32>,
     earlier: Vec<Span>,
     /// When the attempt in hand began.
     since: Option<Time>,
@@ -51,10 +55,15 @@ pub(crate) struct Node {
 pub(crate) struct Steps {
     nodes: Vec<Node>,
     places: HashMap<Address, usize>,
-    patterns: HashMap<String, usize>,
+    /// Addresses with `[*]` for each index, and `(N)` after a `switch` for its case, since cases may share ids.
+    patterns: Vec<String>,
+    pattern_places: HashMap<String, usize>,
     /// The steps that wait, or that hold one which does.
     held: HashMap<usize, StepStatus>,
     is_driven: bool,
+    is_durable: bool,
+    /// When the run last got a new owner.
+    resumed_at: Option<Time>,
 }
 
 impl std::ops::Index<usize> for Steps {
@@ -67,9 +76,10 @@ impl std::ops::Index<usize> for Steps {
 
 impl Steps {
     pub fn new() -> Self {
-        let (root, (patterns, held)) = (Node { pattern: Some(0), ..Node::default() }, ([(String::new(), 0)], []));
+        let (pattern_places, held, is_driven, is_durable, resumed_at) = Default::default();
+        let (nodes, patterns) = (vec![Node { pattern: Some(0), ..Node::default() }], vec![String::new()]);
         let places = [(Address::root(), 0)].into();
-        Self { nodes: vec![root], places, patterns: patterns.into(), held: held.into(), is_driven: false }
+        Self { nodes, places, patterns, pattern_places, held, is_driven, is_durable, resumed_at }
     }
 
     pub fn len(&self) -> usize {
@@ -86,21 +96,33 @@ impl Steps {
         }
         let (at, text) = (self.nodes.len(), id.as_str());
         let parent = text.rmatch_indices(['/', '[']).find_map(|(end, _)| self.find(&text[..end])).unwrap_or(0);
-        let (next, is_drawn) = (self.patterns.len(), !is_child && self.nodes[parent].pattern.is_some());
-        let pattern = is_drawn.then(|| *self.patterns.entry(id.pattern()).or_insert(next));
+        let pattern = if is_child { None } else { self.pattern_of(text, parent) };
         self.nodes[parent].children.push(at);
         self.nodes.push(Node { id: id.clone(), parent, pattern, ..Node::default() });
         self.places.insert(id.clone(), at);
         at
     }
 
+    fn pattern_of(&mut self, id: &str, parent: usize) -> Option<usize> {
+        let Node { id: above, pattern, case, .. } = &self.nodes[parent];
+        let (case, rest) = (case.map_or(String::new(), |case| format!("({case})")), &id[above.as_str().len()..]);
+        let pattern = [&*self.patterns[(*pattern)?], &case, &Address::from(rest).pattern()].concat();
+        Some(*self.pattern_places.entry(pattern).or_insert_with_key(|pattern| {
+            self.patterns.push(pattern.clone());
+            self.patterns.len() - 1
+        }))
+    }
+
     pub fn apply(&mut self, event: &Event) {
+        if matches!(event.body, Body::RunResumed) {
+            self.resumed_at = Some(event.time);
+        }
         // A hook comes before the first event of its step.
         if let Body::ChildStarted { parent, .. } = &event.body {
             self.enter(parent, false);
         }
         let mut at = self.enter(&event.step, matches!(event.body, Body::ChildStarted { .. }));
-        self.nodes[at].apply(event);
+        self.nodes[at].apply(event, self.resumed_at);
         if let Body::ModelUsed { usage } = &event.body {
             self.nodes[0].usage.add_usage(usage);
             while at != 0 {
@@ -111,8 +133,8 @@ impl Steps {
     }
 
     /// Takes from the report what waits, and whether anything runs.
-    pub fn stand(&mut self, report: &Report) {
-        self.is_driven = report.status == Status::Running;
+    pub fn stand(&mut self, report: &Report, is_durable: bool) {
+        (self.is_driven, self.is_durable) = (report.status == Status::Running, is_durable);
         self.held.clear();
         for entry in &report.pending {
             let Some(mut at) = self.find(entry.id.as_str()) else { continue };
@@ -129,15 +151,16 @@ impl Steps {
     pub fn status(&self, at: usize) -> StepStatus {
         match (self.nodes[at].course.status, self.held.get(&at)) {
             (_, Some(held)) => *held,
-            (None | Some(StepStatus::Running), None) if self.is_driven => StepStatus::Running,
-            (None | Some(StepStatus::Running), None) => StepStatus::Unfinished,
+            (None | Some(StepStatus::Running), None) => {
+                self.nodes[at].course.open_status(self.is_driven, self.is_durable)
+            }
             (Some(status), None) => status,
         }
     }
 
     /// The steps that stand for the place `pattern` of the graph.
     pub fn like(&self, pattern: &str) -> impl Iterator<Item = usize> {
-        let wanted = self.patterns.get(pattern).copied();
+        let wanted = self.pattern_places.get(pattern).copied();
         (1..self.nodes.len()).filter(move |at| wanted.is_some() && self.nodes[*at].pattern == wanted)
     }
 
@@ -149,15 +172,22 @@ impl Steps {
             *all.entry(status).or_insert(0) += 1;
             node.pattern.into_iter().for_each(|pattern| *counts[pattern].entry(status).or_insert(0) += 1);
         }
-        let named = self.patterns.iter().filter(|(_, at)| **at != 0);
-        (all, named.map(|(pattern, at)| (pattern.clone(), std::mem::take(&mut counts[*at]))).collect())
+        (all, self.patterns.iter().cloned().zip(counts).skip(1).collect())
     }
 }
 
 pub(crate) type Counts = BTreeMap<StepStatus, u64>;
 
 impl Node {
-    fn apply(&mut self, event: &Event) {
+    fn apply(&mut self, event: &Event, resumed_at: Option<Time>) {
+        match &event.body {
+            Body::BlockStarted(opening) if &*opening.kind == "switch" => self.case = opening.case.try_into().ok(),
+            Body::HandlerStarted { .. } | Body::VerifyStarted => self.case = None,
+            _ => {}
+        }
+        if !matches!(event.body, Body::Item { .. }) {
+            self.seq = event.seq;
+        }
         let attempts = self.course.attempts;
         self.course.apply(event, !self.children.is_empty());
         if Particulars::default().apply(event) {
@@ -172,14 +202,20 @@ impl Node {
                 }
                 self.since.get_or_insert(event.time);
             }
-            Body::RetryScheduled { error, .. } | Body::OpDeferred { reason: error, .. } => {
+            // No event starts the retry of a block but the end of its delay.
+            Body::WaitDecided { .. } if attempts == 0 && !self.earlier.is_empty() => self.since = Some(event.time),
+            Body::RetryScheduled { error, .. }
+            | Body::OpDeferred { reason: error, .. }
+            | Body::HandlerStarted { error, .. }
+            | Body::StepFailed { error } => {
                 self.close_attempt(Some(event.time), Some(error));
             }
             Body::OpInterrupted { .. } | Body::OpAsked { .. } if self.children.is_empty() => {
                 self.close_attempt(Some(event.time), None);
             }
             Body::WaitOpened(wait) if let Wait::Uncertain { reason, .. } = &**wait => {
-                self.close_attempt(None, Some(reason));
+                let was_cut = resumed_at.is_some() && self.since <= resumed_at;
+                self.close_attempt((!was_cut).then_some(event.time), Some(reason));
             }
             Body::Item { value, .. } => {
                 // A model streams pieces of one text, and other steps stream lines or messages.

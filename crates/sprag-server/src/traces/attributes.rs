@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sprag_core::journal::{Creation, Source};
 use sprag_core::plan::Workflow;
 use sprag_core::redact::redact;
-use sprag_core::resources::Resources;
+use sprag_core::resources::{Resources, expand};
 use sprag_core::value::{from_json, shorten};
 use sprag_core::{Error, Value};
 use sprag_runtime::Engine;
@@ -67,6 +67,7 @@ impl Trace {
             ("sprag.status", (*status).into()),
             ("sprag.attempt", open.attempt.map(u64::from).into()),
             ("sprag.reused", reused.into()),
+            ("sprag.handled_error", open.handled.as_deref().into()),
             ("error.type", error.as_ref().map(|error| error.code.as_str()).into()),
         ]);
         attributes.extend(open.usage.iter().flat_map(|usage| {
@@ -91,7 +92,8 @@ impl Trace {
     fn describe(&self, ended: &Ended, attributes: &mut Attributes) -> (String, Kind) {
         let Ended { open, value, status, .. } = ended;
         let tool = open.tool.as_ref().map(|(name, _)| shorten(name, MAX_NAME));
-        attributes.push(("gen_ai.tool.name", tool.as_deref().into()));
+        let call = tool.is_some().then(|| open.address.as_str());
+        attributes.extend([("gen_ai.tool.name", tool.as_deref().into()), ("gen_ai.tool.call.id", call.into())]);
         let (operation, observation, subject) = match (open.op.as_deref(), tool) {
             _ if open.address.is_root() => ("invoke_workflow", "span", Some(self.workflow.clone())),
             _ if open.reused.is_some() => return (open.address.pattern(), Kind::Internal),
@@ -109,6 +111,10 @@ impl Trace {
         match (operation, &open.tool) {
             _ if !self.has_content => {}
             ("chat" | "invoke_agent", _) => attributes.extend(conversation(&open.args, value)),
+            ("invoke_workflow", _) => attributes.extend([
+                ("langfuse.observation.input", text(&open.args).into()),
+                ("langfuse.observation.output", (*status == "completed").then(|| text(value)).into()),
+            ]),
             (_, Some((_, args))) => attributes.extend([
                 ("gen_ai.tool.call.arguments", text(args).into()),
                 ("gen_ai.tool.call.result", (*status == "completed").then(|| text(value)).into()),
@@ -132,7 +138,12 @@ impl Trace {
         let mut meanings: BTreeSet<_> = callers.filter_map(|op| meaning(name, &op.resources)).collect();
         // Sub-workflows may mean different models by one name.
         let (api, model) = meanings.pop_first().filter(|_| meanings.is_empty()).unzip();
-        let model = model.filter(|model| !model.contains("${")).map(|model| shorten(model, MAX_NAME));
+        // This process made the request, so it has the same variables. A name from data was never expanded.
+        let expanded = |model: &str| match model.contains("${") && !name.ends_with(model) {
+            true => expand(model, |name| std::env::var(name).ok()).ok(),
+            false => Some(model.to_owned()),
+        };
+        let model = model.and_then(expanded).map(|model| shorten(&text(&model.into()), MAX_NAME));
         let finish = value.get("finish").map(|reason| Value::from_iter([reason.clone()]));
         let number = |name| args.get(name).and_then(Value::as_f64).into();
         let whole = |name| args.get(name).and_then(Value::as_i64).into();
@@ -192,7 +203,9 @@ fn conversation(args: &Value, value: &Value) -> Attributes {
         |role, content: &Value| Value::object([("role", role), ("parts", Value::from_iter([text_part(content)]))]);
     let earlier = given("messages").and_then(Value::as_list).into_iter().flatten();
     let earlier = earlier.filter_map(|it| Some(message(field(it, "role"), it.get("content").or(it.get("parts"))?)));
-    let input = earlier.chain(given("prompt").map(|prompt| message("user".into(), prompt)));
+    let attached = given("attachments").and_then(Value::as_list).filter(|all| !all.is_empty());
+    let note = attached.map(|all| Value::from(format!("[{} attached, and not exported]", all.len())));
+    let input = earlier.chain(given("prompt").into_iter().chain(&note).map(|said| message("user".into(), said)));
 
     let output = value.get("text").map(|said| {
         let parts = value.get("message").and_then(|message| message.get("parts")?.as_list()).into_iter().flatten();

@@ -30,6 +30,8 @@ pub(super) struct Open {
     pub reused: Option<Source>,
     /// Of its own requests, without those of the steps inside it.
     pub usage: Option<Usage>,
+    /// The code of the failure that its `on_error` took.
+    pub handled: Option<String>,
     /// It stands for the wait until an uncertain write is settled.
     is_unsettled: bool,
 }
@@ -149,13 +151,13 @@ impl Fold {
             }
             Body::ModelUsed { usage } => {
                 let open = self.span(step, event);
-                open.usage = Some(open.usage.map_or(*usage, |earlier| sum(earlier, usage)));
+                open.usage = Some(open.usage.map_or(*usage, |earlier| earlier.plus(*usage)));
             }
-            Body::RunCreated(_)
-            | Body::ItemStarted { .. }
+            Body::RunCreated(creation) => self.span(step, event).args = creation.inputs.clone(),
+            Body::HandlerStarted { error, .. } => self.span(step, event).handled = Some(error.code.as_str().into()),
+            Body::ItemStarted { .. }
             | Body::VerifyStarted
             | Body::RetryScheduled { .. }
-            | Body::HandlerStarted { .. }
             | Body::StepReturned { .. } => {
                 self.span(step, event);
             }
@@ -196,17 +198,5 @@ impl Fold {
         {
             self.unfinished.insert(step.clone(), open.op.clone());
         }
-    }
-}
-
-/// A sum with an unknown part is unknown.
-fn sum(one: Usage, other: &Usage) -> Usage {
-    let add = |one: Option<u64>, other: Option<u64>| Some(one?.saturating_add(other?));
-    Usage {
-        input_tokens: add(one.input_tokens, other.input_tokens),
-        output_tokens: add(one.output_tokens, other.output_tokens),
-        cached_tokens: add(one.cached_tokens, other.cached_tokens),
-        cost: one.cost.zip(other.cost).map(|(one, other)| one + other),
-        ..one
     }
 }

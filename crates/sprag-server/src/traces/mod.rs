@@ -14,7 +14,7 @@ mod sender;
 mod settings;
 
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sprag_core::{Code, Error};
 use sprag_runtime::store::Store;
@@ -27,8 +27,9 @@ use settings::Settings;
 
 use crate::locked;
 
-/// How long a process waits at its end for the last spans to be sent.
+/// How long a process waits at its end for the collector to take a request, and for it to take them all.
 const LAST_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// The exporter of one process, for one store.
 pub struct Traces {
@@ -79,10 +80,14 @@ impl Traces {
         self.outbox.dropped(tenant)
     }
 
-    /// Waits briefly for what has been committed to be sent, and then warns of all that was not.
+    /// Waits for what has been committed to be sent, while the collector takes it, and then warns of all that was not.
     pub fn finish(&self) {
         self.notices.close();
-        let (Ok(()) | Err(_)) = locked(&self.sending).recv_timeout(LAST_WAIT);
+        let (began, mut taken) = (Instant::now(), self.outbox.taken());
+        while locked(&self.sending).recv_timeout(LAST_WAIT) == Err(mpsc::RecvTimeoutError::Timeout)
+            && began.elapsed() < LONGEST_WAIT
+            && std::mem::replace(&mut taken, self.outbox.taken()) < taken
+        {}
         self.outbox.abandon(self.notices.unread());
     }
 }

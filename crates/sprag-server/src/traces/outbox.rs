@@ -35,6 +35,8 @@ struct State {
     /// Whose spans the request under way holds.
     under_way: Vec<Tenant>,
     is_closed: bool,
+    /// How many the collector has taken.
+    taken: usize,
     dropped: BTreeMap<Tenant, u64>,
     /// Why the latest were dropped.
     reason: String,
@@ -111,6 +113,7 @@ impl Outbox {
     pub fn settle(&self, lost: usize, reason: &str) {
         let mut state = locked(&self.state);
         let sent = std::mem::take(&mut state.under_way);
+        state.taken += sent.len().saturating_sub(lost);
         state.count(sent.into_iter().take(lost), reason);
         drop(state);
         if !self.is_closed() && locked(&self.told).1.is_none_or(|time| time.elapsed() >= QUIET) {
@@ -132,6 +135,10 @@ impl Outbox {
                 "the exporter did not read {unread} events, so spans that end there are lost"
             )));
         }
+    }
+
+    pub fn taken(&self) -> usize {
+        locked(&self.state).taken
     }
 
     pub fn dropped(&self, tenant: Option<&str>) -> u64 {

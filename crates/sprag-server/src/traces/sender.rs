@@ -52,8 +52,10 @@ fn client(collector: &Collector) -> reqwest::Result<Client> {
             .fold(builder.default_headers(collector.headers.clone()), |it, most| it.timeout(most))
     };
     // Loading the root certificates takes a while, and a host may have none.
-    let plain = || builder().tls_certs_only([]).build();
-    if collector.url.scheme() == "https" { builder().build() } else { plain() }
+    match &collector.roots {
+        None if collector.url.scheme() == "https" => builder().build(),
+        roots => builder().tls_certs_only(roots.iter().flatten().cloned()).build(),
+    }
 }
 
 /// How many spans the collector rejected, or why it has taken none.

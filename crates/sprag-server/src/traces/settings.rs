@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, Url};
 use sprag_core::Error;
 
 use super::ids::Sampler;
@@ -27,6 +27,8 @@ pub(super) struct Collector {
     pub url: Url,
     pub headers: HeaderMap,
     pub timeout: Option<Duration>,
+    /// Those to trust in place of the system's.
+    pub roots: Option<Vec<Certificate>>,
 }
 
 /// The variables that have not been read yet. One that is empty is not set.
@@ -114,7 +116,12 @@ impl Variables {
                 Some(TIMEOUT)
             }
         };
-        Ok(Collector { url, headers, timeout })
+        let roots = self.option("CERTIFICATE").map(|(name, path)| {
+            let pem = std::fs::read(&path).map_err(|why| format!("{name}: cannot read {path}: {why}"))?;
+            let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+            found.ok_or(format!("{name}: {path} holds no certificate in PEM"))
+        });
+        Ok(Collector { url, headers, timeout, roots: roots.transpose()? })
     }
 
     fn resource(&mut self) -> Vec<(String, String)> {

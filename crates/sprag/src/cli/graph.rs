@@ -33,7 +33,7 @@ struct Chart<'a> {
 
 fn mermaid(graph: &Graph) -> String {
     let mut chart = Chart { lines: vec!["flowchart TD".into()], ..Chart::default() };
-    graph.blocks.iter().for_each(|block| chart.block(block, 1));
+    chart.blocks(&graph.blocks, 1);
     [chart.lines, chart.arrows].concat().join("\n")
 }
 
@@ -50,6 +50,17 @@ fn label(lines: impl IntoIterator<Item = String>) -> String {
 impl<'a> Chart<'a> {
     fn add(&mut self, depth: usize, line: String) {
         self.lines.push(format!("{}{line}", "    ".repeat(depth)));
+    }
+
+    /// A `finally` is drawn after the last step of the block before it.
+    fn blocks(&mut self, blocks: &'a [GraphBlock], depth: usize) {
+        let mut last: Option<&GraphStep> = None;
+        for block in blocks {
+            let from = last.filter(|_| block.role == "finally").and_then(|step| self.boxes.get(&*step.address));
+            self.arrows.extend(from.map(|from| format!("    n{from} -.-> n{}", self.count + 1)));
+            self.block(block, depth);
+            last = block.steps.last();
+        }
     }
 
     fn block(&mut self, block: &'a GraphBlock, depth: usize) {
@@ -85,7 +96,7 @@ impl<'a> Chart<'a> {
         let label = label([name].into_iter().chain(tools).chain(when));
         if step.blocks.iter().any(|block| block.role != "steps" || !block.steps.is_empty()) {
             self.add(depth, format!("subgraph n{number} [{}]", label.replace("<br>", ", ")));
-            step.blocks.iter().for_each(|block| self.block(block, depth + 1));
+            self.blocks(&step.blocks, depth + 1);
             return self.add(depth, "end".into());
         }
         let (open, close) = match step.effect {

@@ -84,6 +84,7 @@ fn the_chart_keeps_a_workflows_text_as_text() {
     n2 --> n4
     n4 --> n5
     n5 -.-> n9
+    n9 -.-> n13
 "#;
     assert_eq!(project().ok(&["graph", "flow.yaml"]), chart);
 }

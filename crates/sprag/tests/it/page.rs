@@ -23,18 +23,22 @@ fn played(scenario: &str, project: &Project) -> Server {
 #[test]
 fn a_run_is_started_and_its_question_answered_with_forms_from_their_types() {
     let flow = r#"
-        inputs: {order: integer, tags: [string], label: "bytes?", rush: "boolean?", from: {type: string, default: "a\r\nb"}}
+        inputs: {order: integer, tags: [string], label: "bytes?", rush: "boolean?", from: {type: string, default: "a\r\nb"},
+                 map: {type: object, default: {cost: 2.0, "1": [], "]\"": {}}}}
         steps:
           - id: how
             ask:
               prompt: "How does {{ inputs.order }} ship?"
               type: {carrier: {enum: [post, courier]}, weight: {type: number, maximum: 30}, note: "string?"}
+              default: {carrier: post, weight: 1, note: old}
+              timeout: 1d
         outputs: {inputs: "{{ inputs }}", how: "{{ how }}"}"#;
     let server = played("answer", &project(&[("ship", flow), ("typo", "steps: [{id: a, sett: 1}]")], ""));
     let label = json!({"$bytes": "aGk=", "mime": "text/plain"});
-    let inputs = json!({"order": 9_007_199_254_740_993_u64, "tags": ["fragile"], "label": label, "from": "a\r\nb"});
+    let inputs = json!({"order": 9_007_199_254_740_993_u64, "tags": ["fragile"], "label": label, "from": "a\r\nb", "map": {"cost": 2.0, "1": [], "]\"": {}}});
     let report = server.reaches(&id(&server.runs("")[0]), "completed");
     assert_eq!(report["outputs"], json!({"inputs": inputs, "how": {"carrier": "courier", "weight": 2.0}}));
+    assert_eq!(report["outputs"]["inputs"]["map"].to_string(), inputs["map"].to_string());
 }
 
 #[test]

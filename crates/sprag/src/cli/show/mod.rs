@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use sprag_core::journal::{Body, Creation, Pending, Report, Status};
+use sprag_core::plan::Durability;
 use sprag_core::redact::redact;
 use sprag_core::value::from_serde;
 use sprag_core::{Address, Code, Error, Time, Totals, Value, suggest};
@@ -109,7 +110,7 @@ fn steps(past: &mut Past, report: &Report, top: Address, folds: bool) -> Result<
         below(id, &top).into_iter().for_each(|path| node.hold(path, wait));
     }
     if report.status != Status::Running {
-        node.stand_still();
+        node.stand_still(past.creation.durability != Durability::None);
     }
     Ok(outline::outline(top, node, folds))
 }

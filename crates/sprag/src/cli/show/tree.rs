@@ -96,11 +96,13 @@ impl Node {
     }
 
     /// Nothing runs in a run that no process drives: a step waits if one inside it does, and is otherwise unfinished.
-    pub fn stand_still(&mut self) -> bool {
+    pub fn stand_still(&mut self, is_durable: bool) -> bool {
         let inside = self.steps.values_mut().chain(self.items.values_mut());
-        let waits = inside.map(Node::stand_still).filter(|waits| *waits).count() > 0 || self.wait.is_some();
+        let waits =
+            inside.map(|node| node.stand_still(is_durable)).filter(|waits| *waits).count() > 0 || self.wait.is_some();
         if self.course.status == Some(StepStatus::Running) {
-            self.course.status = Some(if waits { StepStatus::Waiting } else { StepStatus::Unfinished });
+            self.course.status =
+                Some(if waits { StepStatus::Waiting } else { self.course.open_status(false, is_durable) });
         }
         waits
     }

@@ -140,3 +140,29 @@ fn a_batch_is_one_summary_and_its_rows_are_each_in_the_inbox() {
     server.reaches("b", "completed");
     assert_eq!(rows(), json!([{"total": 2, "statuses": {"completed": 2}}]));
 }
+
+#[test]
+fn cases_that_share_an_id_and_the_attempts_of_a_block_are_told_apart() {
+    let flow = r#"
+        steps:
+          - {id: route, switch: [{when: "false", steps: [{id: same, set: 1}]}, {steps: [{id: same, set: 2}]}]}
+          - {id: block, retry: {attempts: 3, delay: 1ms}, do: {steps: [{id: bad, effect: read, run: ["false"]}]}}"#;
+    let quick = format!("\n    durability: none{CONFIRM}");
+    let project = project(&[("flow", flow), ("quick", &quick)], "");
+    let server = Server::start(&project);
+    let run =
+        id(&server.post("/v1/runs", json!({"workflow": "flow", "goal": "Use token=abcdef123456", "wait": true})).ok());
+    let progress = server.get(&format!("/v1/runs/{run}/progress")).ok();
+    assert_eq!(
+        (&progress["graph"]["route(1)/same"], progress["graph"].get("route(0)/same")),
+        (&json!({"completed": 1}), None)
+    );
+    assert_eq!(progress["goal"], "Use token=[redacted]");
+    for step in server.get(&format!("/v1/runs/{run}/steps?status=failed")).ok()["steps"].as_array().unwrap() {
+        assert_eq!(column(step, "spans", "error").to_string().matches("command_failed").count(), 3, "{step}");
+    }
+
+    let run = id(&server.run("quick", json!({})));
+    server.act(&run, "approve", json!({"wait": true})).ok();
+    assert_eq!(server.get(&format!("/v1/runs/{run}/progress")).ok()["steps"], json!({"unrecorded": 1}));
+}

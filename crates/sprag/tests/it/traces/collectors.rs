@@ -133,3 +133,21 @@ fn a_server_counts_each_tenants_dropped_spans() {
     assert!(has("b", "sprag_spans_dropped_total 0\n"));
     assert!(server.terminate().stderr.contains("2 spans dropped in all"));
 }
+
+#[test]
+fn a_command_stays_for_a_slow_collector_while_it_takes_spans() {
+    let mut project = Project::new();
+    let slow = MockModel::answering(|_| Reply::bare(200).pause(std::time::Duration::from_millis(400)));
+    let collector = Collector::on(&mut project, slow);
+    project.outputs("steps: [{id: a, for_each: {in: '{{ range(3500) | list }}', result: 1}}]", &[]);
+    assert_eq!(collector.spans().len(), 3502);
+}
+
+#[test]
+fn a_file_of_certificates_that_holds_none_is_named() {
+    let mut project = Project::new();
+    let collector = Collector::of(&mut project);
+    project.set_env("OTEL_EXPORTER_OTLP_CERTIFICATE", "flow.yaml");
+    assert_warns(&project, "flow.yaml holds no certificate");
+    assert!(collector.0.requests().is_empty());
+}

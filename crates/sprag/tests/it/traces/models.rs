@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Collector, assert_has, at, outline};
 use crate::mock_model::{KEY, MockModel, Reply};
+use crate::project::until;
 
 const CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 const TOKEN: &str = "ghp_0123456789abcdefghijABCDEFGHIJ";
@@ -114,4 +115,23 @@ fn on_request_a_tool_call_has_its_arguments_and_result() {
     assert_eq!(parsed(at(&spans, "helper/turn[0]/model"), "gen_ai.output.messages")[0]["parts"][0]["name"], "weather");
     assert_eq!(parsed(at(&spans, "helper"), "gen_ai.input.messages")[0]["parts"][0]["content"], "Is it wet?");
     assert!(!collector.was_sent("sesame"));
+}
+
+#[test]
+fn a_request_that_a_kill_cut_makes_the_usage_unknown_everywhere() {
+    let model = MockModel::playing([Reply::stream().say("on").until(|| false), Reply::text("one")]);
+    let mut project = model.project("");
+    let collector = Collector::of(&mut project);
+    let entry = "{api: openai, model: '${WHICH:-small}', base_url: '${MODEL_URL}'}";
+    let steps = "steps: [{id: a, llm: {model: m, prompt: Hi}}]\noutputs: {usage: '{{ a.usage }}'}";
+    project.write("flow.yaml", &format!("models: {{m: {entry}}}\n{steps}"));
+    let running = project.spawn(&["run", "flow.yaml", "--id", "r"]);
+    until(|| project.sprag(&["events", "r"]).stdout.contains(r#""item""#).then_some(()));
+    running.kill();
+    let report = project.resume();
+    assert_eq!([&report["usage"]["input_tokens"], &report["outputs"]["usage"]["input_tokens"]], [&Value::Null; 2]);
+    assert_has(
+        at(&collector.spans(), "a"),
+        json!({"gen_ai.usage.input_tokens": null, "gen_ai.request.model": "small"}),
+    );
 }

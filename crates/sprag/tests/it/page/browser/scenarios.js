@@ -22,6 +22,7 @@ export async function answer({ page, open, press, see, audit }) {
   await page.getByRole("link", { name: "Inbox 1" }).click();
   await page.getByRole("heading", { name: "Inbox" }).waitFor();
   await page.getByLabel("carrier").selectOption("courier");
+  await page.getByLabel("note").fill("");
   await page.getByLabel("weight").fill("900");
   await press("Answer");
   await see("invalid_input");
@@ -109,6 +110,9 @@ export async function unblock({ page, open, press, see, audit }) {
   await see("Likely duplicate");
   await audit();
   await press("Run it anyway");
+  await page.getByLabel("New limit on tokens").fill("15");
+  await press("Raise and resume");
+  await see("15 has been spent, so the limit must be higher");
   await page.getByLabel("New limit on tokens").fill("1000");
   await press("Raise and resume");
   await press("Repairs are done: resume the run");
@@ -125,6 +129,10 @@ export async function control({ page, open, press, see, status, audit }) {
   await see("Hint:", panel(page));
   assert.equal(await panel(page).getByRole("region", { name: "Attempts" }).getByRole("listitem").count(), 2);
   assert.equal(await page.locator(".row.selected .bar").count(), 2);
+  await page.keyboard.press("Escape");
+  await see("Inputs", panel(page));
+  await page.keyboard.press("Enter");
+  await see("Hint:", panel(page));
   await audit();
 
   writeFileSync("mended", "");
