@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { HEAD, PAD, stack } from "./layout.js";
 import { shape } from "./parts.js";
-import { number, present, shorten, sum, tally } from "./words.js";
+import { count, number, present, shorten, sum, tally } from "./words.js";
 
 /**
  * @typedef {{counts: Record<string, Counts>, selected: string | undefined, href: (address: string, place: string) => string}} Colouring
@@ -103,7 +103,7 @@ function step(
     kind,
     effect !== "read" && !blocks.length && "write",
     when !== null && "if…",
-    sum(items) > 0 && `× ${number(sum(items))}`,
+    sum(items) > 0 && count(sum(items), kind === "loop" ? "round" : "item"),
   ];
   const about = sum(counts) > 1 ? tally(counts) : traits.filter(Boolean).join(" · ");
   const said = [

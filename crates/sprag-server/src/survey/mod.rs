@@ -18,7 +18,7 @@ pub(crate) use steps::{Counts, Node, Span, Steps};
 
 use crate::locked;
 
-/// The most steps of one run that are listed. A step takes about 400 bytes.
+/// The most steps of one run that are listed. A step takes about 600 bytes.
 const MAX_STEPS: usize = 1_000_000;
 /// The most steps of all runs that are kept, where each run counts as `RUN_WEIGHT` more.
 const ROOM: usize = 1_200_000;
