@@ -4,6 +4,7 @@ mod client;
 mod latency;
 mod mock;
 mod process;
+mod search;
 mod server;
 
 use std::process::ExitCode;
@@ -12,7 +13,7 @@ use std::time::Duration;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Benchmark = fn() -> Result<Vec<Figure>>;
 
-const BENCHMARKS: [(&str, Benchmark); 11] = [
+const BENCHMARKS: [(&str, Benchmark); 12] = [
     ("one_step", process::one_step),
     ("fan_out", process::fan_out),
     ("stages", process::stages),
@@ -24,6 +25,7 @@ const BENCHMARKS: [(&str, Benchmark); 11] = [
     ("api_kills", server::api_kills),
     ("api_slow", server::api_slow_clients),
     ("api_steps", server::api_steps),
+    ("search", search::search),
 ];
 
 struct Figure {

@@ -1,5 +1,3 @@
-# Any server that speaks OpenAI's chat completions will do: set OPENAI_BASE_URL, and TRIAGE_MODEL to a model that it has.
+# A very small model that runs in the process. `--model main=openai/gpt-4o-mini` chooses a hosted one.
 models:
-  main:
-    api: openai
-    model: "${TRIAGE_MODEL:-gpt-4o-mini}"
+  main: {api: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}

@@ -156,7 +156,7 @@ impl Drop for Exchange<'_> {
 }
 
 /// Leave to send a request of about `tokens`, for a model that has a `rate`.
-async fn permit(model: &Model, tokens: u64, context: &Context) -> Result<Option<Permit>, Failure> {
+pub async fn permit(model: &Model, tokens: u64, context: &Context) -> Result<Option<Permit>, Failure> {
     let Some(limiter) = model.rate.limiter(|| model.identity()) else { return Ok(None) };
     match limiter.try_take(tokens) {
         Some(permit) => Ok(Some(permit)),

@@ -2,7 +2,7 @@
 //!
 //! `wire` turns requests into bytes and bytes into replies, with no I/O. `model` says where a name leads, `exchange`
 //! makes one request, `batch` makes many at once, `output` reads a structured reply, and `llm` decides what follows
-//! from each request.
+//! from each request. `texts` embeds and reranks, and `local` reaches the models that run in the process.
 
 #![allow(clippy::result_large_err, reason = "a `Failure` is the result of an op, made once a request")]
 
@@ -12,6 +12,7 @@ mod chunk;
 mod exchange;
 mod http;
 mod llm;
+mod local;
 pub mod message;
 mod meter;
 mod model;
@@ -19,10 +20,12 @@ mod output;
 mod rate;
 mod retry;
 mod sentences;
+pub mod texts;
 pub mod turn;
 pub mod wire;
 
 pub use llm::Llm;
+pub use local::{Download, watch_downloads};
 pub use model::check_swap;
 use sprag_runtime::Registry;
 

@@ -1,6 +1,7 @@
-//! Turns a provider's counts into usage and cost, and adds up the requests of a step.
+//! Turns a provider's counts into usage and cost.
 
 use sprag_core::Usage;
+use sprag_runtime::Context;
 
 use crate::message::{Attachment, Message, Part, Source};
 use crate::wire::{Request, Tokens, Tool};
@@ -77,5 +78,36 @@ pub fn usage(tokens: Tokens, estimate: u64, generated: usize, price: Option<Pric
         cost: charged_cost.filter(|_| input.is_some() && output.is_some()),
         charged_tokens: charged_input.saturating_add(charged_output),
         charged_cost: charged_cost.unwrap_or(0.0),
+    }
+}
+
+pub fn estimate_bytes(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+/// What one request consumes. However it ends, by being dropped too, that is reported once.
+pub struct Tab<'a> {
+    context: &'a Context,
+    price: Option<Price>,
+    /// That of its input, for as long as it may have consumed tokens that are not reported.
+    pub estimate: Option<u64>,
+    pub tokens: Tokens,
+}
+
+impl<'a> Tab<'a> {
+    pub fn new(context: &'a Context, price: Option<Price>) -> Self {
+        Self { context, price, estimate: None, tokens: Tokens { output: Some(0), ..Tokens::default() } }
+    }
+
+    pub fn settle(&mut self) -> Option<Usage> {
+        let usage = usage(self.tokens, self.estimate.take()?, 0, self.price);
+        self.context.report_usage(usage);
+        Some(usage)
+    }
+}
+
+impl Drop for Tab<'_> {
+    fn drop(&mut self) {
+        self.settle();
     }
 }

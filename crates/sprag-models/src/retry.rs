@@ -8,6 +8,8 @@ use reqwest::header::HeaderMap;
 
 /// A server that asks for a longer wait is tried again after this long.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(7 * 86_400);
+/// A model that asks for a longer wait is left for the next, if there is one. A run parks for such a wait.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retry {

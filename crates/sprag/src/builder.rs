@@ -128,6 +128,7 @@ pub(crate) fn built_in() -> Registry {
     sprag_runtime::jobs::register(&mut registry);
     sprag_models::register(&mut registry);
     sprag_tools::register(&mut registry);
+    sprag_retrieval::register(&mut registry);
     sprag_agent::register(&mut registry);
     registry
 }

@@ -5,7 +5,7 @@ use crate::resources::{Piece, Resources, pieces};
 use crate::source::{self, Node, NodeKind};
 
 /// Sections of the format that this release lacks.
-const PLANNED: [&str; 3] = ["indexes", "documents", "temporal"];
+const PLANNED: [&str; 1] = ["temporal"];
 /// The keys of `sprag.yaml` that a server reads and checks.
 const SERVER_KEYS: [&str; 4] = ["tenants", "schedules", "duplicate_window", "capacity"];
 

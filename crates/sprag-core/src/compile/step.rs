@@ -20,8 +20,6 @@ const OWN_KINDS: [&str; 14] = [
     "set", "fail", "sleep", "ask", "receive", "emit", "cancel", "call", "do", "switch", "loop", "for_each", "race",
     "workflow",
 ];
-/// Kinds of the format that this release lacks.
-const PLANNED_KINDS: [&str; 7] = ["split", "embed", "rerank", "upsert", "delete", "search", "fetch_documents"];
 const EFFECTS: [(&str, Effect); 3] =
     [("read", Effect::Read), ("idempotent", Effect::Idempotent), ("once", Effect::Once)];
 const MAX_ATTEMPTS: u64 = 1_000_000;
@@ -133,10 +131,6 @@ impl Compiler<'_> {
                 (true, Some(first)) => {
                     let message = format!("a step has one kind, and this one has `{}` and `{key}`", first.key);
                     self.diagnostics.error(at, message).hint("start a second step with `- id:`");
-                }
-                (false, _) if PLANNED_KINDS.contains(&key) => {
-                    self.diagnostics.error(at, format!("`{key}` steps are not supported yet"));
-                    is_explained = true;
                 }
                 (false, _) => {
                     let known = own.iter().copied().chain(SHARED_KEYS).chain(kinds());

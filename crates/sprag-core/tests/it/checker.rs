@@ -60,7 +60,6 @@ const MISTAKES: &str = r#"
     {id: b, run: "echo hi"} ==> expected a list
     {id: b, run: "echo {{ inputs.name }}"} ==> expected a list
     {id: b, run: [echo, "{{ secrets.KEY }}"]} ==> `secrets` cannot be read here
-    {id: b, rerank: {model: m}} ==> not supported yet
     {id: b, set: 1, update: {lst: 1}} ==> did you mean `last`?
     {id: b, set: 1, update: {sum: x}} ==> must be a number
     {id: b, set: 1, after: [later]} ==> has not run yet

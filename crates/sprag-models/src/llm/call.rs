@@ -18,6 +18,7 @@ use super::check::misfits;
 use super::verdict::{Memo, Rejected};
 use crate::chunk::Chunker;
 use crate::exchange::{Exchange, Next};
+use crate::local::{self, Talk};
 use crate::message::{Message, Part, Role};
 use crate::model::{Model, Route, SchemaMode, merged};
 use crate::output::Format;
@@ -78,16 +79,33 @@ impl<'a> Call<'a> {
 
     /// Makes the request, and streams the answer as it comes.
     async fn ask(&mut self) -> Result<(Result<Reply, WireError>, Option<Usage>), Failure> {
-        let mut exchange = Exchange::start(&self.model, &self.request(), self.context).await?;
-        loop {
-            let pieces = match exchange.next().await {
-                Next::Text(pieces) => pieces,
-                Next::End(outcome) => return Ok((outcome, exchange.settle())),
-            };
-            for item in pieces.into_iter().flat_map(|piece| self.chunker.push(piece)) {
-                self.context.emit(item.into()).await?;
+        let model = self.model.clone();
+        if model.adapter.api() == local::API {
+            let mut talk = Talk::start(&model, &self.request(), self.context, self.has_fallback).await?;
+            loop {
+                if let Some(outcome) = self.take(talk.next().await).await? {
+                    return Ok((outcome, talk.settle()));
+                }
             }
         }
+        let mut exchange = Exchange::start(&model, &self.request(), self.context).await?;
+        loop {
+            if let Some(outcome) = self.take(exchange.next().await).await? {
+                return Ok((outcome, exchange.settle()));
+            }
+        }
+    }
+
+    /// Emits text, and gives the outcome once there is one.
+    async fn take(&mut self, next: Next) -> Result<Option<Result<Reply, WireError>>, Failure> {
+        let pieces = match next {
+            Next::Text(pieces) => pieces,
+            Next::End(outcome) => return Ok(Some(outcome)),
+        };
+        for item in pieces.into_iter().flat_map(|piece| self.chunker.push(piece)) {
+            self.context.emit(item.into()).await?;
+        }
+        Ok(None)
     }
 
     /// What this start asks of its model, with the replies that were turned down so far.
@@ -158,7 +176,7 @@ pub async fn opening(context: &Context, args: &Map) -> Result<Vec<Message>, Erro
 }
 
 /// The same for each start of one attempt, so a pool keeps its choice through retries, re-asks and restarts.
-fn draw(context: &Context) -> Rng {
+pub fn draw(context: &Context) -> Rng {
     let digest = digest([context.token(), context.attempt().to_string()]);
     Rng::with_seed(digest.bytes().fold(0, |seed: u64, digit| seed.wrapping_mul(31).wrapping_add(digit.into())))
 }

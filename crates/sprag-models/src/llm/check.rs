@@ -7,7 +7,7 @@ use sprag_core::{Type, Value};
 
 use super::arguments::{Arguments, attach};
 use super::attachments::Written;
-use crate::model::{Entry, Route, all_key_variables, merged};
+use crate::model::{Entry, Route, TEXT_KEYS, all_key_variables, merged};
 use crate::wire::{Feature, Request, Unsupported};
 
 /// The type of a step's value. `output` is the declared one, if there is any.
@@ -60,6 +60,12 @@ pub fn misfits(route: &Route, request: &mut Request, batch: bool) -> Vec<Unsuppo
         entry.adapter.check(entry.known_model(), request).err().map(|why| of_model(entry, why))
     };
     let mut misfits: Vec<_> = route.entries.iter().filter_map(misfit).collect();
+    for (entry, key) in route.entries.iter().filter_map(|it| Some((it, TEXT_KEYS.iter().find(|key| it.has(key))?))) {
+        misfits.push(of_model(
+            entry,
+            Unsupported { key: "model", message: format!("`{key}` does nothing in a conversation") },
+        ));
+    }
     misfits.extend(mixed_options(route).filter(|_| !own.is_empty()));
     for entry in route.entries.iter().filter(|entry| batch && entry.adapter.batches().is_none()) {
         let message = format!("`api: {}` takes no `batch`; OpenAI and Anthropic do", entry.adapter.api());

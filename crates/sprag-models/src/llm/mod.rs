@@ -8,8 +8,8 @@ mod check;
 mod verdict;
 
 pub use arguments::params;
-pub(crate) use call::Call;
 pub use call::opening;
+pub(crate) use call::{Call, draw};
 use sprag_core::catalog::{Arguments, Signature};
 use sprag_core::resources::Resources;
 use sprag_core::{Effect, Error, Map, Type, Value};
@@ -39,15 +39,8 @@ impl Op for Llm {
         Route::find(name, resources, None)?.entries.iter().try_for_each(|entry| entry.open().map(drop))
     }
 
-    /// Every model that could answer. Where the name is still a template, that is every entry.
     fn identity(&self, args: &Map, resources: &Resources) -> Option<String> {
-        Some(match args.get("model").and_then(Value::as_str) {
-            Some(name) => identity(name, resources),
-            None => {
-                let names = resources.names(SECTION.name).chain(resources.swaps.keys().map(String::as_str));
-                names.map(|name| format!("{name:?} {}", identity(name, resources))).collect()
-            }
-        })
+        Some(identity(args.get("model").and_then(Value::as_str), resources))
     }
 
     fn files(&self, args: &Map) -> Vec<String> {
@@ -56,8 +49,17 @@ impl Op for Llm {
     }
 }
 
+/// Every model that could answer. Where the name is still a template, that is every entry.
+pub fn identity(name: Option<&str>, resources: &Resources) -> String {
+    let all = || resources.names(SECTION.name).chain(resources.swaps.keys().map(String::as_str));
+    match name {
+        Some(name) => identity_of(name, resources),
+        None => all().map(|name| format!("{name:?} {}", identity_of(name, resources))).collect(),
+    }
+}
+
 /// A model that cannot be found or opened has given no value, so its error matches none.
-fn identity(name: &str, resources: &Resources) -> String {
+fn identity_of(name: &str, resources: &Resources) -> String {
     let of_route = |route: Route| {
         let models = route.entries.iter().map(|entry| entry.open().map_or_else(|it| it.message, |it| it.identity()));
         models.map(|identity| identity + "\n").collect()

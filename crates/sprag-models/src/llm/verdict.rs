@@ -11,11 +11,8 @@ use super::batched::Parked;
 use super::call::Call;
 use crate::auth::Auth;
 use crate::message::Message;
-use crate::retry::LONGEST_WAIT;
+use crate::retry::{LONGEST_WAIT, PATIENCE};
 use crate::wire::{Class, Finish, Reply, ToolChoice, WireError};
-
-/// A model that asks for a longer wait is left for the next, if there is one. A run parks for such a wait.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What the earlier requests of this attempt leave to the next. It is in journals, so it only ever gains fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -127,14 +124,7 @@ impl Call<'_> {
     }
 
     fn retry(mut self, failed: WireError) -> Failure {
-        let code = match failed.class {
-            Class::Refused => Code::ModelRefused,
-            Class::ContextOverflow => Code::ContextOverflow,
-            Class::Transient | Class::Overloaded | Class::Quota | Class::Unauthorized | Class::Permanent => {
-                Code::ModelFailed
-            }
-        };
-        let mut error = self.error(code, &failed.message).hint(failed.hint);
+        let mut error = self.error(failed.class.code(), &failed.message).hint(failed.hint);
         if failed.class == Class::Unauthorized && matches!(self.model.auth, Auth::Client(_)) && !self.memo.renewed {
             self.memo.renewed = true;
             return self.again(Duration::ZERO, error);

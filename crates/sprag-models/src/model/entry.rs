@@ -7,9 +7,6 @@ use super::reader::Lookup;
 use super::{Model, section, settings};
 use crate::wire::{self, Adapter, Dialect};
 
-/// Those that an entry may name, and an `llm` step cannot use.
-pub const OTHER_APIS: [&str; 4] = ["local", "tei", "cohere", "pinecone"];
-
 pub struct Entry {
     pub name: String,
     /// It answers what the protocol can do. Requests go through that of the opened model.
@@ -30,20 +27,13 @@ impl Entry {
         let (provider, model) = name.split_once('/').filter(|(_, model)| !model.trim().is_empty())?;
         // The name may come from data, and then must not reach into the environment.
         let written = Value::object([("model", model.replace("${", "$${").into())]);
-        (Provider::named(provider).is_some() || OTHER_APIS.contains(&provider))
-            .then(|| Self::new(name, provider, written))
+        Provider::named(provider).map(|_| Self::new(name, provider, written))
     }
 
     fn new(name: &str, provider: &str, written: Value) -> Result<Self, Error> {
         let found = Provider::named(provider).and_then(|it| Some((it, wire::adapter(it.api, Dialect::default())?)));
-        let Some((provider, adapter)) = found else {
-            let why = match provider {
-                "local" => "`local` is not supported yet".to_owned(),
-                other => format!("`api: {other}` serves no `llm` step"),
-            };
-            let hint = "for a model on this machine, run a server: `ollama/MODEL`, `vllm/MODEL`, or `api: openai`";
-            return Err(Error::new(Code::InvalidArguments, format!("model `{name}`: {why}")).hint(hint));
-        };
+        let unknown = || Error::new(Code::InvalidArguments, format!("model `{name}` has no known `api`"));
+        let (provider, adapter) = found.ok_or_else(unknown)?;
         Ok(Self { name: name.to_owned(), adapter, provider, written })
     }
 
@@ -57,7 +47,11 @@ impl Entry {
     }
 
     pub fn is_priced(&self) -> bool {
-        self.written.get("price").is_some()
+        self.has("price") || self.provider.api == crate::local::API
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.written.get(key).is_some()
     }
 
     /// Its `options`, with variables as they are written.

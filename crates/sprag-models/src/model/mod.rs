@@ -14,7 +14,7 @@ pub use entry::Entry;
 pub use reader::Lookup;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use route::Route;
-pub use section::{SECTION, all_key_variables};
+pub use section::{SECTION, TEXT_KEYS, all_key_variables};
 use serde_json::Value as Json;
 use sprag_core::value::{digest, shorten};
 use sprag_core::{Code, Error, Value};
@@ -25,6 +25,7 @@ use crate::http::unsendable;
 use crate::meter::Price;
 use crate::rate::Rate;
 use crate::retry::{Retry, retry_after};
+use crate::wire::texts::TextSettings;
 use crate::wire::{Adapter, Encoded, Target, WireError};
 
 /// How many characters of what a server said go into an error.
@@ -66,7 +67,12 @@ pub struct Model {
     pub rate: Rate,
     /// A batch is submitted when no call has joined it for this long.
     pub batch_window: Duration,
-    /// The `base_url` as it was written.
+    pub texts: TextSettings,
+    /// Of Azure's dated API.
+    pub api_version: Option<String>,
+    /// Of a model from the hub.
+    pub revision: Option<String>,
+    /// Where it is, with the `base_url` as it was written.
     place: String,
     /// Values that must not be recorded, each with what stands in for it.
     hidden: Vec<(String, String)>,
@@ -75,7 +81,7 @@ pub struct Model {
 impl Model {
     /// An error that names this model and quotes `message`, which may echo keys and other expanded values.
     pub fn error(&self, code: Code, message: &str, secrets: &[String]) -> Error {
-        Error::new(code, format!("model `{}` at {}: {}", self.name, self.place, self.scrubbed(message, secrets)))
+        Error::new(code, format!("model `{}` {}: {}", self.name, self.place, self.scrubbed(message, secrets)))
     }
 
     /// The part of `message` that is fit to record.
@@ -114,9 +120,11 @@ impl Model {
 
     /// What decides a reply besides the step's arguments. Credentials, limits and prices do not.
     pub fn identity(&self) -> String {
-        let Self { name, adapter, target, schema_mode, options, .. } = self;
-        let options = Json::from(options.clone());
-        format!("{name:?} {} {} {:?} {schema_mode:?} {options}", adapter.api(), target.base_url, target.model)
+        let Self { name, adapter, target, schema_mode, options, revision, texts, .. } = self;
+        let (options, TextSettings { dimensions, truncate, query_prefix, document_prefix, .. }) =
+            (Json::from(options.clone()), texts);
+        let rest = (revision, dimensions, truncate, query_prefix, document_prefix);
+        format!("{name:?} {} {} {:?} {schema_mode:?} {options} {rest:?}", adapter.api(), target.base_url, target.model)
     }
 }
 

@@ -30,7 +30,7 @@ const OPENROUTER: (&str, Option<&str>) = ("OPENROUTER_BASE_URL", Some("https://o
 const OLLAMA_PORT: u16 = 11434;
 
 /// Each `api` is also the name of its own provider.
-pub static PROVIDERS: [Provider; 10] = [
+pub static PROVIDERS: [Provider; 14] = [
     hosted(("openai", "openai"), OPENAI, &["OPENAI_API_KEY"]),
     hosted(("openai_responses", "openai_responses"), OPENAI, &["OPENAI_API_KEY"]),
     hosted(("azure", "azure"), ("AZURE_OPENAI_ENDPOINT", None), &["AZURE_OPENAI_API_KEY"]),
@@ -45,6 +45,14 @@ pub static PROVIDERS: [Provider; 10] = [
     hosted(("deepseek", "openai"), ("DEEPSEEK_BASE_URL", Some("https://api.deepseek.com")), &["DEEPSEEK_API_KEY"]),
     hosted(("ollama", "openai"), ("OLLAMA_HOST", Some("localhost")), &["OLLAMA_API_KEY"]).keyless(),
     hosted(("vllm", "openai"), ("VLLM_BASE_URL", Some("http://localhost:8000/v1")), &["VLLM_API_KEY"]).keyless(),
+    hosted(("tei", "tei"), ("TEI_BASE_URL", Some("http://localhost:8080")), &["TEI_API_KEY"]).keyless(),
+    hosted(("cohere", "cohere"), ("CO_API_URL", Some("https://api.cohere.com")), &["CO_API_KEY", "COHERE_API_KEY"]),
+    hosted(
+        ("pinecone", "pinecone"),
+        ("PINECONE_CONTROLLER_HOST", Some("https://api.pinecone.io")),
+        &["PINECONE_API_KEY"],
+    ),
+    hosted(("local", "local"), ("", None), &[]).keyless(),
 ];
 
 impl Provider {
@@ -74,6 +82,7 @@ impl Provider {
             variable.map(|name| fill("api_key", format!("${{{name}}}")));
         }
         match self.url {
+            _ if self.api == crate::local::API => None,
             Some(url) if !is_set(self.url_variable) => fill("base_url", url.to_owned()),
             // Its address follows from the region.
             None if self.api == "bedrock" && !is_set(self.url_variable) => None,
@@ -85,6 +94,9 @@ impl Provider {
             "deepseek" => fill("structured_output", "prompt".into()),
             _ => None,
         };
+        if self.api == crate::local::API && entry.get("price").is_none() {
+            filled.insert("price", Value::object([("input", 0.0.into()), ("output", 0.0.into())]));
+        }
         filled.into()
     }
 

@@ -5,7 +5,6 @@ use sprag_core::catalog::Section;
 use sprag_core::resources::Resources;
 use sprag_core::source::{Diagnostics, Node};
 
-use super::entry::OTHER_APIS;
 use super::provider::{PROVIDERS, Provider};
 use super::reader::variables;
 use super::route::{MAX_WEIGHT, Route};
@@ -14,7 +13,7 @@ use crate::auth::AWS_VARIABLES;
 
 pub const SECTION: Section = Section { name: "models", check, key_variables };
 
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 20] = [
     "api",
     "model",
     "base_url",
@@ -32,9 +31,20 @@ const KEYS: [&str; 17] = [
     "structured_output",
     "fallback",
     "balance",
+    "batch_size",
+    "query_prefix",
+    "document_prefix",
 ];
+/// The keys that only embedding or reranking reads.
+pub const TEXT_KEYS: [&str; 5] = ["dimensions", "truncate", "batch_size", "query_prefix", "document_prefix"];
+/// Those of `KEYS` that a model in the process has a use for.
+const LOCAL_KEYS: [&str; 7] =
+    ["api", "model", "price", "structured_output", "fallback", "query_prefix", "document_prefix"];
 /// The keys that only some protocols read.
-const KEYS_OF_APIS: [(&str, &[&str]); 5] = [
+const KEYS_OF_APIS: [(&str, &[&str]); 8] = [
+    ("revision", &["local"]),
+    ("dimensions", &["openai", "azure", "gemini", "bedrock", "tei"]),
+    ("truncate", &["bedrock", "tei", "pinecone", "local"]),
     ("batch_window", &["openai", "openai_responses", "anthropic"]),
     ("max_tokens_field", &["openai", "azure"]),
     ("api_version", &["azure"]),
@@ -101,13 +111,18 @@ fn check_model(entry: &Node, diagnostics: &mut Diagnostics) {
         return;
     }
     diagnostics.required(entry, "model");
-    let apis = PROVIDERS.iter().filter(|it| it.name == it.api).map(|it| it.api).chain(OTHER_APIS);
+    let apis = PROVIDERS.iter().filter(|it| it.name == it.api).map(|it| it.api);
     let apis: Vec<_> = apis.map(|api| (api, api)).collect();
     let api = diagnostics.required(entry, "api").and_then(|api| diagnostics.choice(api, &apis));
     for (key, readers) in KEYS_OF_APIS {
         if let Some((given, api)) = entry.entry(key).zip(api.filter(|api| !readers.contains(api))) {
             diagnostics.error(given.key_span, format!("`{key}` does nothing with `api: {api}`"));
         }
+    }
+    for given in
+        KEYS.iter().filter(|key| api == Some("local") && !LOCAL_KEYS.contains(key)).filter_map(|key| entry.entry(key))
+    {
+        diagnostics.error(given.key_span, format!("`{}` does nothing with `api: local`", given.key));
     }
     if let [first, second, ..] =
         Vec::from_iter(["api_key", "oauth", "profile"].iter().filter_map(|it| entry.entry(it)))[..]

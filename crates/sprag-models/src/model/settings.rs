@@ -11,9 +11,11 @@ use super::provider::Provider;
 use super::reader::{Lookup, Reader};
 use super::{Deadlines, Model, SchemaMode};
 use crate::auth::{Auth, Aws, ClientAuth, OAuth};
+use crate::local;
 use crate::meter::Price;
 use crate::rate::{Allowance, Rate};
 use crate::retry::Retry;
+use crate::wire::texts::TextSettings;
 use crate::wire::{self, Dialect, LimitField, Target};
 
 const ATTEMPTS: u32 = 3;
@@ -40,6 +42,7 @@ pub fn problems(provider: &Provider, entry: &Value) -> Vec<Problem> {
 }
 
 pub fn open(name: &str, provider: &Provider, entry: &Value, lookup: Lookup<'_>) -> Result<Model, Error> {
+    (provider.api == local::API).then(local::check_built).transpose()?;
     let entry = provider.complete(entry, lookup);
     let mut reader = Reader::new(&entry, Some(lookup));
     let model = model(&mut reader, name, provider);
@@ -55,6 +58,9 @@ pub fn open(name: &str, provider: &Provider, entry: &Value, lookup: Lookup<'_>) 
 fn model(reader: &mut Reader<'_>, name: &str, provider: &Provider) -> Option<Model> {
     let model = reader.text(&["model"], "the name of a model");
     let base_url = reader.get(&["base_url"], A_URL, |value| url(&provider.base_url(value.as_str()?)));
+    let is_local = provider.api == local::API;
+    let base_url = if is_local { Url::parse("local:/").ok() } else { base_url };
+    let (texts, revision) = (texts(reader), reader.text(&["revision"], "a branch, a tag or a commit"));
     let stream = reader.get(&["stream"], "`true` or `false`", Value::as_bool).unwrap_or(true);
     let modes = [("native", SchemaMode::Native), ("prompt", SchemaMode::Prompt)];
     let schema_mode = reader.choice(&["structured_output"], modes).unwrap_or(SchemaMode::Native);
@@ -64,16 +70,20 @@ fn model(reader: &mut Reader<'_>, name: &str, provider: &Provider) -> Option<Mod
     };
     let options = reader.get(&["options"], "a map", super::options).into_iter().flatten().collect();
     let (headers, deadlines) = (headers(reader), deadlines(reader));
+    let texts =
+        reader.entry.get("timeout").map_or(texts.clone(), |_| TextSettings { timeout: deadlines.total, ..texts });
     let (retry, price, rate) = (retry(reader), price(reader), rate(reader));
     let batch_window = wait(reader, "batch_window").unwrap_or(BATCH_WINDOW);
     let (auth, regional_url) = credentials(reader, provider)?;
 
     let target = Target { base_url: base_url.or(regional_url)?, model: model?, stream };
-    let place = reader.entry.get("base_url").map_or("Amazon Bedrock".into(), |url| url.to_text().into_owned());
+    let written = reader.entry.get("base_url").map_or("Amazon Bedrock".into(), Value::to_text);
+    let place = if is_local { "in the process".into() } else { format!("at {written}") };
     let mut hidden = std::mem::take(&mut reader.hidden);
     // A certificate's error names the host by itself.
     let host = target.base_url.host_str().filter(|host| !place.contains(host));
     hidden.extend(host.map(|host| (host.to_owned(), "[host]".to_owned())));
+    let api_version = dialect.api_version.clone();
     let (name, adapter) = (name.to_owned(), wire::adapter(provider.api, dialect)?);
     Some(Model {
         name,
@@ -88,6 +98,9 @@ fn model(reader: &mut Reader<'_>, name: &str, provider: &Provider) -> Option<Mod
         price,
         rate,
         batch_window,
+        texts,
+        api_version,
+        revision,
         place,
         hidden,
     })
@@ -158,6 +171,19 @@ fn deadlines(reader: &mut Reader<'_>) -> Deadlines {
     let idle = wait(reader, "idle_timeout").unwrap_or(IDLE_TIMEOUT);
     let total = wait(reader, "timeout").unwrap_or(TIMEOUT.max(idle));
     Deadlines { connect: wait(reader, "connect_timeout").unwrap_or(CONNECT_TIMEOUT), idle, total }
+}
+
+fn texts(reader: &mut Reader<'_>) -> TextSettings {
+    let [dimensions, batch_size] = ["dimensions", "batch_size"].map(|key| {
+        reader.get(&[key], "a whole number from 1 to 100000", |value| {
+            value.as_u64().filter(|it| (1..=100_000).contains(it))
+        })
+    });
+    let [query_prefix, document_prefix] =
+        ["query_prefix", "document_prefix"].map(|key| reader.text(&[key], "a string"));
+    let truncate = reader.get(&["truncate"], "`true` or `false`", Value::as_bool).unwrap_or(false);
+    let (batch_size, timeout) = (batch_size.map(|it| it as usize), IDLE_TIMEOUT);
+    TextSettings { dimensions, batch_size, truncate, timeout, query_prefix, document_prefix }
 }
 
 fn retry(reader: &mut Reader<'_>) -> Retry {

@@ -50,6 +50,12 @@ const OVERFLOW: &[&str] = &[
     // Bedrock
     "input is too long",
     "too many input tokens",
+    "expected maxlength",
+    // OpenAI's embeddings, llama.cpp's, TEI and Pinecone
+    "maximum input length",
+    "too large to process",
+    "`inputs` must have less than",
+    "exceeds the maximum token limit",
 ];
 const FILTERED: &[&str] = &[
     // OpenAI and Azure

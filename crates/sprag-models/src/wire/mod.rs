@@ -11,6 +11,7 @@ mod anthropic;
 pub mod batch;
 mod bedrock;
 mod body;
+mod chatless;
 mod decoding;
 mod draft;
 mod event_stream;
@@ -30,6 +31,7 @@ mod strict;
 mod support;
 #[cfg(test)]
 mod tests;
+pub(crate) mod texts;
 
 pub use openai::LimitField;
 use protocol::Wire;
@@ -59,7 +61,9 @@ pub fn adapter(api: &str, dialect: Dialect) -> Option<Box<dyn Adapter>> {
         "anthropic" => Box::new(Wire(anthropic::Anthropic)),
         "gemini" => Box::new(Wire(gemini::Gemini)),
         "bedrock" => Box::new(Wire(bedrock::Bedrock)),
-        _ => return None,
+        _ => Box::new(Wire(chatless::Chatless(
+            ["local", "tei", "cohere", "pinecone"].into_iter().find(|it| *it == api)?,
+        ))),
     })
 }
 

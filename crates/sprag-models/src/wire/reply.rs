@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use sprag_core::Code;
+
 use super::MAX_REPLY;
 use crate::message::Message;
 
@@ -61,6 +63,16 @@ pub enum Class {
 }
 
 impl Class {
+    pub fn code(self) -> Code {
+        match self {
+            Self::Refused => Code::ModelRefused,
+            Self::ContextOverflow => Code::ContextOverflow,
+            Self::Transient | Self::Overloaded | Self::Quota | Self::Unauthorized | Self::Permanent => {
+                Code::ModelFailed
+            }
+        }
+    }
+
     /// Whether the same request is worth sending again.
     pub fn is_transient(self) -> bool {
         matches!(self, Self::Transient | Self::Overloaded)

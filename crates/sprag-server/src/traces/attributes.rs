@@ -98,6 +98,15 @@ impl Trace {
             _ if open.address.is_root() => ("invoke_workflow", "span", Some(self.workflow.clone())),
             _ if open.reused.is_some() => return (open.address.pattern(), Kind::Internal),
             (Some("llm"), _) => ("chat", "generation", self.describe_model(open, value, attributes)),
+            (Some("embed"), _) => ("embeddings", "embedding", self.describe_model(open, value, attributes)),
+            (Some("search"), None) => {
+                attributes.push(("gen_ai.data_source.id", field(&open.args, "index")));
+                (
+                    "retrieval",
+                    "retriever",
+                    open.args.get("index").and_then(Value::as_str).map(|it| shorten(it, MAX_NAME)),
+                )
+            }
             (Some("agent"), tool) => {
                 let name = tool.or_else(|| open.address.pattern().rsplit('/').next().map(str::to_owned));
                 attributes.push(("gen_ai.agent.name", name.as_deref().into()));

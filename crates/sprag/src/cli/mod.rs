@@ -4,6 +4,7 @@ mod args;
 mod call;
 mod chat;
 mod check;
+mod downloads;
 mod drive;
 mod exit;
 mod graph;
@@ -50,6 +51,7 @@ pub(crate) fn main(registry: Registry) -> ExitCode {
 
 fn on_runtime(cli: Cli, registry: Registry) -> Result<Exit, Error> {
     let session = Session::new(registry, cli.store, cli.json)?;
+    sprag_models::watch_downloads(downloads::note);
     let work = move || {
         let mut builder = match cli.command {
             Command::Serve(_) | Command::Mcp(_) => tokio::runtime::Builder::new_multi_thread(),

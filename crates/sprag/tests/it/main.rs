@@ -19,10 +19,13 @@ mod mcp;
 mod mock_model;
 mod models;
 mod page;
+#[path = "../../../sprag-retrieval/tests/retrieval/postgres.rs"]
+mod postgres;
 mod processes;
 mod project;
 mod reruns;
 mod resume;
+mod retrieval;
 mod rows;
 mod searches;
 mod server;

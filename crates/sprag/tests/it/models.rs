@@ -312,7 +312,6 @@ fn the_check_refuses_what_a_step_cannot_honour() {
     for (workflow, words) in [
         (named("mian"), "did you mean `main`?"),
         (named("opnai/gpt"), "did you mean `openai/gpt`?"),
-        (named("local/tiny"), "not supported yet"),
         (named("gemini/m, batch: true"), "`api: gemini` takes no `batch`"),
         (named("azure/m, batch: '{{ true }}'"), "takes no `batch`"),
         (named("routed, seed: 1"), "model `claude`: `api: anthropic` takes no `seed`"),

@@ -16,6 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Project {
     folder: tempfile::TempDir,
     pub env: Vec<(String, String)>,
+    /// For each of its processes to end.
+    pub patience: Duration,
 }
 
 #[derive(Debug)]
@@ -55,6 +57,7 @@ impl Done {
 pub struct Running {
     child: Child,
     output: Option<[JoinHandle<String>; 2]>,
+    patience: Duration,
 }
 
 impl Running {
@@ -66,7 +69,7 @@ impl Running {
 
     #[track_caller]
     pub fn wait(mut self) -> Done {
-        let status = until(|| self.child.try_wait().unwrap());
+        let status = within(self.patience, || self.child.try_wait().unwrap());
         let [stdout, stderr] = self.output.take().unwrap().map(|reader| reader.join().unwrap());
         assert!(!stderr.contains("panicked at"), "{stderr}");
         Done { code: status.code(), stdout, stderr }
@@ -82,7 +85,7 @@ impl Drop for Running {
 
 impl Project {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
+        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new(), patience: PATIENCE }
     }
 
     /// A project in which `sh hold NAME` puts its pid in `NAME.held`, and then waits for `release(NAME)`.
@@ -159,7 +162,7 @@ impl Project {
         }
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let output = Some([drain(child.stdout.take().unwrap()), drain(child.stderr.take().unwrap())]);
-        Running { child, output }
+        Running { child, output, patience: self.patience }
     }
 
     pub fn spawn(&self, args: &[&str]) -> Running {
@@ -277,8 +280,13 @@ impl Project {
 
 /// Polls until `probe` finds something.
 #[track_caller]
-pub fn until<T>(mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub fn until<T>(probe: impl FnMut() -> Option<T>) -> T {
+    within(PATIENCE, probe)
+}
+
+#[track_caller]
+fn within<T>(patience: Duration, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         if let Some(found) = probe() {
             return found;

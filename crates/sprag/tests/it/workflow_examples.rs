@@ -33,7 +33,8 @@ fn triage_routes_each_ticket_by_its_kind() {
         Reply::text(&json!({"kind": kind}).to_string())
     });
     let project = with_openai(&model);
-    project.ok(&["run", &example("triage/triage.yaml"), "--each", &example("triage/tickets.csv"), "--out", "out.csv"]);
+    let (flow, rows) = (example("triage/triage.yaml"), example("triage/tickets.csv"));
+    project.ok(&["run", &flow, "--each", &rows, "--out", "out.csv", "--model", "main=openai/gpt-4o-mini"]);
     let lines = project.lines("out.csv");
     assert_eq!((lines.len(), model.requests().len()), (13, 12));
     for (line, routed) in lines[1..].iter().zip([",refund,billing,", ",bug,engineering,", ",question,support,"]) {

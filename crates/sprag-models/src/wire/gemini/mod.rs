@@ -22,6 +22,13 @@ const NOT_HELD: [&str; 5] = ["$ref", "allOf", "not", "if", "patternProperties"];
 
 pub struct Gemini;
 
+pub(super) fn method_url(target: &Target, method: &str) -> Url {
+    let has_version = target.base_url.path().split('/').any(|segment| segment.starts_with("v1"));
+    let version = if has_version { "" } else { "/v1beta" };
+    let model = escape(target.model.strip_prefix("models/").unwrap_or(&target.model));
+    target.url(&format!("{version}/models/{model}:{method}"))
+}
+
 impl Protocol for Gemini {
     type Reader = decode::Candidate;
 
@@ -58,11 +65,8 @@ impl Protocol for Gemini {
     }
 
     fn address(&self, target: &Target) -> (Url, Credential) {
-        let has_version = target.base_url.path().split('/').any(|segment| segment.starts_with("v1"));
-        let version = if has_version { "" } else { "/v1beta" };
-        let model = escape(target.model.strip_prefix("models/").unwrap_or(&target.model));
         let method = if target.stream { "streamGenerateContent" } else { "generateContent" };
-        let mut url = target.url(&format!("{version}/models/{model}:{method}"));
+        let mut url = method_url(target, method);
         if target.stream {
             url.query_pairs_mut().append_pair("alt", "sse");
         }

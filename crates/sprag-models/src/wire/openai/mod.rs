@@ -48,21 +48,21 @@ impl Chat {
         let usual = if is_openai { LimitField::MaxCompletionTokens } else { LimitField::MaxTokens };
         self.dialect.limit_field.unwrap_or(usual)
     }
+}
 
-    /// Azure's portal shows the endpoint with and without `/openai/v1`.
-    fn azure_url(&self, target: &Target) -> Url {
-        let path = target.base_url.path().trim_end_matches('/');
-        let root = path.strip_suffix("/openai/v1").or(path.strip_suffix("/openai")).unwrap_or(path);
-        let mut url = target.base_url.clone();
-        match &self.dialect.api_version {
-            None => url.set_path(&format!("{root}/openai/v1/chat/completions")),
-            Some(version) => {
-                url.set_path(&format!("{root}/openai/deployments/{}/chat/completions", escape(&target.model)));
-                url.query_pairs_mut().append_pair("api-version", version);
-            }
+/// Azure's portal shows the endpoint with and without `/openai/v1`.
+pub(super) fn azure_url(target: &Target, api_version: Option<&str>, route: &str) -> Url {
+    let path = target.base_url.path().trim_end_matches('/');
+    let root = path.strip_suffix("/openai/v1").or(path.strip_suffix("/openai")).unwrap_or(path);
+    let mut url = target.base_url.clone();
+    match api_version {
+        None => url.set_path(&format!("{root}/openai/v1/{route}")),
+        Some(version) => {
+            url.set_path(&format!("{root}/openai/deployments/{}/{route}", escape(&target.model)));
+            url.query_pairs_mut().append_pair("api-version", version);
         }
-        url
     }
+    url
 }
 
 impl Protocol for Chat {
@@ -96,7 +96,7 @@ impl Protocol for Chat {
 
     fn address(&self, target: &Target) -> (Url, Credential) {
         if self.is_azure {
-            (self.azure_url(target), Credential::Header("api-key"))
+            (azure_url(target, self.dialect.api_version.as_deref(), "chat/completions"), Credential::Header("api-key"))
         } else {
             (target.url("/chat/completions"), Credential::Bearer)
         }

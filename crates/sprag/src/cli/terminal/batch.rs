@@ -78,9 +78,7 @@ fn bar(tally: &Tally, elapsed: Duration, width: usize) -> Vec<String> {
         Ok(left) => format!("  {:.1} rows/min  {} left", rate * 60.0, text::duration(left)),
         Err(_) => String::new(),
     };
-    let size = (width / 3).min(40);
-    let full = (size as u64 * ended.min(tally.rows) / tally.rows.max(1)) as usize;
-    let bar = paint(Style::new().cyan(), &"█".repeat(full)) + &paint(Style::new().dim(), &"░".repeat(size - full));
+    let bar = super::bar(ended, tally.rows, (width / 3).min(40));
     let facts = [
         Some(format!("{} running", tally.running)),
         Some(paint(

@@ -15,13 +15,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use console::Style;
 use sprag_core::Error;
 use sprag_core::journal::{Body, Event, Report};
 use sprag_runtime::{Driving, Engine, Seen, now};
 use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 
-use super::{Session, report};
+use super::print::paint;
+use super::{Session, downloads, report};
 pub use keyboard::{Mode, typed_ahead};
 pub use prompt::LONGEST_LINE;
 use prompt::{Prompt, Reply};
@@ -37,6 +39,17 @@ const EMITS: u32 = 10;
 /// Whether a person may be watching stderr.
 pub fn is_watched() -> bool {
     io::stderr().is_terminal() && screen::is_in_front()
+}
+
+/// The columns that a line can fill.
+pub fn width() -> usize {
+    screen::size().1
+}
+
+/// A bar of `size` columns.
+pub fn bar(done: u64, total: u64, size: usize) -> String {
+    let full = (size as u64 * done.min(total) / total.max(1)) as usize;
+    paint(Style::new().cyan(), &"█".repeat(full)) + &paint(Style::new().dim(), &"░".repeat(size - full))
 }
 
 pub struct Terminal {
@@ -232,6 +245,7 @@ impl Terminal {
                 self.stays = mpsc::channel(1).1;
             }
         }
+        live.splice(..0, downloads::bars(self.screen.width));
         live.extend(self.is_pausing().then(|| match self.talk {
             Some(_) => "Stopping. Ctrl-C again stops whatever still runs.".into(),
             None => "Pausing: running steps may finish. Ctrl-C again stops them now.".into(),
