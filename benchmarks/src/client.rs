@@ -21,11 +21,15 @@ pub struct Connection(AsyncReader<TcpStream>);
 impl Server {
     /// Returns when it listens.
     pub fn start(folder: &Path) -> Result<Self> {
-        for name in ["fan_out", "three_steps", "parked", "long_stream"] {
+        Self::on(folder, "store")
+    }
+
+    pub fn on(folder: &Path, store: &str) -> Result<Self> {
+        for name in ["fan_out", "three_steps", "parked", "long_stream", "chain", "waits"] {
             std::fs::copy(crate::workflow(name), folder.join(format!("{name}.yaml")))?;
         }
         let mut command = Command::new(std::env::current_exe()?.with_file_name("sprag"));
-        command.args(["serve", "--listen", "127.0.0.1:0", "--store", "store"]).current_dir(folder);
+        command.args(["serve", "--listen", "127.0.0.1:0", "--store", store]).current_dir(folder);
         let (mut child, mut url) = (command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?, String::new());
         BufReader::new(child.stdout.take().ok_or("no stdout")?).read_line(&mut url)?;
         Ok(Self { child, address: url.trim().strip_prefix("http://").ok_or("the server did not start")?.into() })

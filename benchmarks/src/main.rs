@@ -1,9 +1,11 @@
 //! Prints sprag's speed and memory beside their targets. Every result is checked, and a wrong one is an error.
 
 mod client;
+mod cluster;
 mod latency;
 mod mock;
 mod process;
+mod python;
 mod search;
 mod server;
 
@@ -13,7 +15,7 @@ use std::time::Duration;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Benchmark = fn() -> Result<Vec<Figure>>;
 
-const BENCHMARKS: [(&str, Benchmark); 12] = [
+const BENCHMARKS: [(&str, Benchmark); 14] = [
     ("one_step", process::one_step),
     ("fan_out", process::fan_out),
     ("stages", process::stages),
@@ -26,6 +28,8 @@ const BENCHMARKS: [(&str, Benchmark); 12] = [
     ("api_slow", server::api_slow_clients),
     ("api_steps", server::api_steps),
     ("search", search::search),
+    ("cluster_steps", cluster::steps),
+    ("cluster_runs", cluster::throughput),
 ];
 
 struct Figure {
@@ -87,5 +91,5 @@ fn print(name: &str, Figure { what, value, unit, target }: &Figure) {
         Some(Target::Over(least)) if *value > least => format!("over {least}"),
         Some(Target::Under(bound) | Target::Over(bound)) => format!("MISSES {bound}"),
     };
-    println!("{name:<10} {what:<44} {value:>8.2} {unit:<3} {verdict}");
+    println!("{name:<13} {what:<44} {value:>8.2} {unit:<3} {verdict}");
 }

@@ -1,32 +1,30 @@
 //! The search of an embedded index, beside FAISS's flat index on the same vectors.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use sprag_core::{Map, Value};
 use sprag_retrieval::index::{self, Chunk, Filter, Place, Space};
 
-use crate::{Figure, Result, quantile};
+use crate::{Figure, Result, python, quantile};
 
 const SOURCES: usize = 1000;
 const CHUNKS: usize = 100;
 const DIMENSION: usize = 384;
 const QUERIES: usize = 200;
 const TOP: usize = 10;
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/faiss");
 
 /// For each query, its time and the numbers of the vectors that it found.
 type Answers = Vec<(Duration, Vec<usize>)>;
 
 pub fn search() -> Result<Vec<Figure>> {
-    let (python, folder) = (python()?, tempfile::tempdir()?);
+    let folder = tempfile::tempdir()?;
     let mut random = fastrand::Rng::with_seed(1);
     let [vectors, queries] =
         [SOURCES * CHUNKS, QUERIES].map(|count| Vec::from_iter((0..count).map(|_| unit(&mut random))));
     let (filling, ours) = sprag(folder.path(), &vectors, &queries)?;
-    let theirs = faiss(&python, folder.path(), &vectors, &queries)?;
+    let theirs = faiss(folder.path(), &vectors, &queries)?;
     let sorted = |found: &[usize]| std::collections::BTreeSet::from_iter(found.to_vec());
     for answers in &theirs {
         if answers.len() != QUERIES || ours.iter().zip(answers).any(|(a, b)| sorted(&a.1) != sorted(&b.1)) {
@@ -78,28 +76,12 @@ async fn sprag(folder: &Path, vectors: &[Vec<f32>], queries: &[Vec<f32>]) -> Res
 }
 
 /// Its answers with one thread, and with one for each core.
-fn faiss(python: &Path, folder: &Path, vectors: &[Vec<f32>], queries: &[Vec<f32>]) -> Result<[Answers; 2]> {
+fn faiss(folder: &Path, vectors: &[Vec<f32>], queries: &[Vec<f32>]) -> Result<[Answers; 2]> {
     for (name, vectors) in [("vectors", vectors), ("queries", queries)] {
         fs::write(folder.join(name), Vec::from_iter(vectors.iter().flatten().flat_map(|part| part.to_le_bytes())))?;
     }
-    let mut command = Command::new(python);
-    command.arg(format!("{SCRIPTS}/flat.py")).arg(folder).args([DIMENSION.to_string(), TOP.to_string()]);
-    let printed: [Vec<(u64, Vec<usize>)>; 2] = serde_json::from_slice(&run(&mut command)?)?;
+    let mut command = python::command("faiss", "flat.py")?;
+    command.arg(folder).args([DIMENSION.to_string(), TOP.to_string()]);
+    let printed: [Vec<(u64, Vec<usize>)>; 2] = serde_json::from_slice(&python::run(&mut command)?)?;
     Ok(printed.map(|answers| answers.into_iter().map(|(nanos, found)| (Duration::from_nanos(nanos), found)).collect()))
-}
-
-/// An interpreter that has FAISS, in the target folder.
-fn python() -> Result<PathBuf> {
-    let venv = std::env::current_exe()?.with_file_name("faiss-venv");
-    if !venv.join("bin/pip").exists() {
-        run(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
-    }
-    run(Command::new(venv.join("bin/pip")).args(["install", "-qq", "-r", &format!("{SCRIPTS}/requirements.txt")]))?;
-    Ok(venv.join("bin/python3"))
-}
-
-fn run(command: &mut Command) -> Result<Vec<u8>> {
-    let output =
-        command.stderr(Stdio::inherit()).output().map_err(|error| format!("cannot run {command:?}: {error}"))?;
-    if output.status.success() { Ok(output.stdout) } else { Err(format!("{command:?} failed").into()) }
 }

@@ -11,17 +11,17 @@ use crate::process::scratch;
 use crate::{Figure, Result, quantile};
 
 const CONNECTIONS: usize = 128;
-const START: &str = "POST /v1/runs";
+pub const START: &str = "POST /v1/runs";
 
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-fn body(workflow: &str, n: u64, wait: bool) -> String {
+pub fn body(workflow: &str, n: u64, wait: bool) -> String {
     json!({"workflow": workflow, "inputs": {"n": n}, "wait": wait}).to_string()
 }
 
-fn check(n: u64, report: &Value) -> Result<()> {
+pub fn check(n: u64, report: &Value) -> Result<()> {
     let is_right = report["outputs"]["result"] == 2 * n + 1 || report["pending"][0]["prompt"] == format!("Number {n}?");
     if is_right { Ok(()) } else { Err(format!("the report for {n} is wrong: {report}").into()) }
 }
@@ -31,7 +31,7 @@ async fn connections(server: &Server) -> Result<Vec<Connection>> {
 }
 
 /// Starts `count` runs, and waits for each to end or park. Gives the time of each.
-async fn load(server: &Server, workflow: &str, count: u64, has_keys: bool) -> Result<Vec<Duration>> {
+pub async fn load(server: &Server, workflow: &str, count: u64, has_keys: bool) -> Result<Vec<Duration>> {
     let (next, times) = (&Cell::new(0), &RefCell::new(Vec::new()));
     let client = |mut connection: Connection| async move {
         while let Some(n) = Some(next.replace(next.get() + 1)).filter(|n| *n < count) {

@@ -25,7 +25,7 @@ use sprag_runtime::Registry;
 pub fn register(registry: &mut Registry) {
     registry.add(op::Agent);
     registry.add(rest::ReadResult);
-    registry.add(skills::LoadSkill);
+    registry.add_local(skills::LoadSkill);
     memory::Memory::ALL.into_iter().for_each(|tool| registry.add(tool));
 }
 

@@ -52,6 +52,10 @@ impl Op for Agent {
     fn files(&self, args: &Map) -> Vec<String> {
         Llm.files(args)
     }
+
+    fn is_local(&self, args: &Map, _: &Resources) -> bool {
+        args.get("skills").is_some()
+    }
 }
 
 fn with_turns(of_llm: &Type) -> Type {

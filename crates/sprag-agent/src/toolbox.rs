@@ -81,7 +81,7 @@ impl Toolbox {
     pub fn imply(&mut self, signature: &Signature, brief: &Brief) -> bool {
         let is_allowed = !brief.denies(&signature.name);
         if is_allowed {
-            self.add(signature.offer(), None);
+            self.add(signature.offer(None), None);
         }
         is_allowed
     }

@@ -130,6 +130,8 @@ pub struct Signature {
     pub is_job: bool,
     /// It writes only to sprag's own store, so with no rule it is allowed.
     pub is_harmless: bool,
+    /// As a built-in tool it works on the entries of this section, so there must be one, and the model is told of them.
+    pub section: Option<&'static str>,
     /// Checks what the types of single parameters cannot, and works out what depends on the arguments.
     pub refine: Option<fn(&mut Site<'_>)>,
 }
@@ -152,6 +154,7 @@ impl Signature {
             is_agent: false,
             is_job: false,
             is_harmless: false,
+            section: None,
             refine: None,
         }
     }
@@ -166,11 +169,14 @@ impl Signature {
     }
 
     /// How a model sees it.
-    pub fn offer(&self) -> Offer {
+    pub fn offer(&self, resources: Option<&Resources>) -> Offer {
+        let entries = self.section.zip(resources).map_or(String::new(), |(section, resources)| {
+            format!(" The {section}: {}.", Vec::from_iter(resources.names(section)).join(", "))
+        });
         let takes = if let Arguments::Typed(takes) = &self.arguments { takes } else { &Type::Object };
         Offer {
             name: self.name.clone(),
-            description: self.description.to_string(),
+            description: format!("{}{entries}", self.description),
             parameters: takes.json_schema(),
             kind: "call".into(),
             is_built_in: matches!(self.reach, Reach::Model | Reach::Agent),

@@ -113,6 +113,8 @@ codes! {
     MissingVariable = "missing_variable",
     InvalidResource = "invalid_resource",
     StoreFailed = "store_failed",
+    StoreUnreachable = "store_unreachable",
+    ClusterFailed = "cluster_failed",
     StoreDamaged = "store_damaged",
     StoreTooNew = "store_too_new",
     Internal = "internal",

@@ -1,14 +1,13 @@
 //! Transactions on a PostgreSQL database, over connections that the process keeps and renews.
 
-mod address;
-mod tls;
-
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
+use sprag_core::value::digest;
+use sprag_runtime::postgres::{Server, Unconnected, cause, is_outage};
 use tokio::runtime::{self, Handle};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
@@ -16,7 +15,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Row, Statement};
 
-pub use address::Database;
+use crate::entry::Hidden;
 
 /// In use at once, for each URL.
 const MAX_CONNECTIONS: usize = 8;
@@ -78,16 +77,10 @@ impl Error {
     }
 }
 
-/// The error's own text and that of its causes.
-fn describe(error: &tokio_postgres::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
 /// For an error in reading a row.
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self { kind: Kind::Mistyped, message: describe(&error) }
+        Self { kind: Kind::Mistyped, message: cause(&error) }
     }
 }
 
@@ -107,7 +100,27 @@ pub struct Transaction<'a> {
     _turn: OwnedSemaphorePermit,
 }
 
+/// A database and the way to it. Making one does no I/O.
+pub struct Database {
+    /// The same for the same URL.
+    key: String,
+    server: Server,
+    hidden: Hidden,
+}
+
 impl Database {
+    /// The error says what the URL must be, and quotes none of it.
+    pub fn new(url: &str) -> Result<Self, String> {
+        let ((server, []), mut hidden) = (Server::parse(url, [])?, Hidden::default());
+        server.password().into_iter().for_each(|password| hidden.add(password, "[password]".to_owned()));
+        Ok(Self { key: digest([url]), server, hidden })
+    }
+
+    /// For the check of an entry.
+    pub fn check(url: &str) -> Result<(), String> {
+        Self::new(url).map(drop)
+    }
+
     pub async fn begin(&self, access: Access) -> Result<Transaction<'_>, Error> {
         let key = (self.key.clone(), Handle::current().id());
         let turn = turns(&key).acquire_owned().await.map_err(|error| self.unreachable(&error.to_string()))?;
@@ -123,7 +136,7 @@ impl Database {
         );
         // The server may have ended a kept connection, and then a new one is the cure.
         if let Some(client) = take_idle(&key)
-            && let Ok(Ok(())) = timeout(self.connect_timeout(), client.batch_execute(&begin)).await
+            && let Ok(Ok(())) = timeout(self.server.connect_timeout, client.batch_execute(&begin)).await
         {
             return Ok(Transaction { database: self, access, key, client, _turn: turn });
         }
@@ -133,15 +146,11 @@ impl Database {
     }
 
     async fn connect(&self) -> Result<Client, Error> {
-        let tls = self.tls.connector().await.map_err(|why| self.unreachable(&why))?;
-        // The driver's own timeout covers only the socket of each host, and not the handshake.
-        let patience = self.connect_timeout() * (self.config.get_hosts().len() as u32 + 1);
-        let connected = timeout(patience, self.config.connect(tls)).await;
-        let connected = connected.map_err(|_| self.unreachable("it does not answer"))?;
-        let (client, connection) = connected.map_err(|error| self.error(&error))?;
-        // If the connection fails, so does its client's next request.
-        tokio::spawn(connection);
-        Ok(client)
+        self.server.connect(|_| {}).await.map_err(|why| match why {
+            Unconnected::Driver(error) => self.error(&error),
+            Unconnected::Silence => self.unreachable("it does not answer"),
+            Unconnected::Certificates(why) => self.unreachable(&why),
+        })
     }
 
     async fn answer<T>(&self, request: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
@@ -154,12 +163,8 @@ impl Database {
     }
 
     fn error(&self, error: &tokio_postgres::Error) -> Error {
-        let Some(said) = error.as_db_error() else { return self.unreachable(&describe(error)) };
-        // A broken connection, a server that is stopping or starting, and one that has no room.
-        if ["08", "57P", "53300"].iter().any(|class| said.code().code().starts_with(class)) {
-            return self.unreachable(said.message());
-        }
-        Error { kind: Kind::Refused(said.code().clone()), message: self.hidden.text(said.message()) }
+        let kind = error.code().filter(|_| !is_outage(error)).cloned().map_or(Kind::Unreachable, Kind::Refused);
+        Error { kind, message: self.hidden.text(&cause(error)) }
     }
 }
 

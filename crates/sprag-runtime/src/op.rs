@@ -1,6 +1,6 @@
 //! What an op is, and the one registry of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -66,7 +66,8 @@ pub trait Op: Send + Sync + 'static {
     fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>>;
 
     /// Says what this host lacks for a step with these arguments, so that a run is refused before it starts. `known`
-    /// holds only the arguments without templates. Here and in `identity`, the op of `Reach::Server` gets `{server}`.
+    /// holds only the arguments without templates. Here, in `identity` and in `is_local`, the op of `Reach::Server`
+    /// gets `{server}`.
     fn preflight(&self, _known: &Map, _resources: &Resources) -> Result<(), Error> {
         Ok(())
     }
@@ -80,6 +81,12 @@ pub trait Op: Send + Sync + 'static {
     /// The files, from the workspace, whose contents decide the result too.
     fn files(&self, _args: &Map) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Whether it uses this host's files or processes, besides `files`, when its arguments are these. A cluster keeps
+    /// the run on that host. `Registry::add_local` says so for all arguments.
+    fn is_local(&self, _args: &Map, _resources: &Resources) -> bool {
+        false
     }
 
     /// Ends what a start of this op left running: after its owner died, before anything is verified or repeated, and
@@ -100,12 +107,13 @@ pub trait Op: Send + Sync + 'static {
 pub struct Registry {
     catalog: Catalog,
     ops: HashMap<(Reach, Arc<str>), Arc<dyn Op>>,
+    local: HashSet<(Reach, Arc<str>)>,
 }
 
 /// It starts with `now`.
 impl Default for Registry {
     fn default() -> Self {
-        let mut registry = Self { catalog: Catalog::default(), ops: HashMap::new() };
+        let mut registry = Self { catalog: Catalog::default(), ops: HashMap::new(), local: HashSet::new() };
         registry.add(crate::clock::Now);
         registry
     }
@@ -116,6 +124,19 @@ impl Registry {
         let signature = Arc::new(op.signature());
         self.ops.insert(key(&signature), Arc::new(op));
         self.catalog.add(signature);
+    }
+
+    /// Adds an op that always uses this host's files or processes.
+    pub fn add_local(&mut self, op: impl Op) {
+        self.local.insert(key(&op.signature()));
+        self.add(op);
+    }
+
+    pub(crate) fn is_local(&self, signature: &Signature, args: &Map, resources: &Resources) -> bool {
+        let server = server_of(signature);
+        let (args, op) = (server.as_ref().unwrap_or(args), self.op(signature));
+        self.local.contains(&key(signature))
+            || op.is_some_and(|op| op.is_local(args, resources) || !op.files(args).is_empty())
     }
 
     pub fn add_section(&mut self, section: Section) {
@@ -145,4 +166,10 @@ impl Registry {
 
 fn key(signature: &Signature) -> (Reach, Arc<str>) {
     (signature.reach, if signature.reach == Reach::Server { "".into() } else { signature.name.clone() })
+}
+
+/// What the op that calls MCP tools is told in place of a tool's arguments.
+pub(crate) fn server_of(signature: &Signature) -> Option<Map> {
+    let (server, _) = signature.name.split_once('.').filter(|_| signature.reach == Reach::Server)?;
+    Some([("server", server.into())].into_iter().collect())
 }

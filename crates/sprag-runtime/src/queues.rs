@@ -11,6 +11,9 @@ use crate::store::{Place, RunRow, outer_key};
 pub const DUE: &str = "due";
 /// Those of them that have the status `queued`.
 pub const QUEUED: &str = "queued";
+/// The same for all tenants together, ranked by the run's last event, so that a run which is queued again gets a new
+/// reminder. These are the wake-ups that a cluster's scheduler is owed.
+pub const WAKES: &str = "wakes/";
 /// Runs that a server takes on as it starts, unless they have an owner: those that another kind of process was
 /// driving, and its own that a fault of the host has paused.
 pub const STRANDED: &str = "stranded";
@@ -27,13 +30,24 @@ pub const LINE: &str = "line/";
 /// With a schedule's name: its runs that have not ended.
 pub const SCHEDULE: &str = "schedule/";
 
+/// The name that a tenant's queue has in the whole store.
+pub fn of_tenant(tenant: Option<&str>, name: &str) -> String {
+    outer_key(tenant, name)
+}
+
+fn rank(row: &RunRow, name: &str) -> Option<i64> {
+    let queue = of_tenant(row.tenant.as_deref(), name);
+    row.progress.places.iter().find(|place| place.queue == queue).map(|place| place.rank)
+}
+
+/// From when a server should drive the run.
+pub fn due_at(row: &RunRow) -> Option<Time> {
+    rank(row, DUE).map(Time)
+}
+
 /// Whether a server should drive the run now. One that is queued is, even if the clock has been set back.
 pub fn is_due(row: &RunRow, now: Time) -> bool {
-    let rank = |name| {
-        let queue = outer_key(row.tenant.as_deref(), name);
-        row.progress.places.iter().find(|place| place.queue == queue).map(|place| place.rank)
-    };
-    rank(QUEUED).is_some() || rank(DUE).is_some_and(|rank| rank <= now.0)
+    rank(row, QUEUED).is_some() || due_at(row).is_some_and(|time| time <= now)
 }
 
 /// Whether it is neither held, nor paused by a person or a fault.
@@ -58,7 +72,10 @@ pub(crate) fn places(summary: &Summary) -> Vec<Place> {
         Status::Running if !summary.is_served && origin.is_durable && origin.parent.is_none() => enter(STRANDED, made),
         _ if !summary.is_served || summary.is_pause_asked => {}
         Status::Running => enter(DUE, made),
-        Status::Queued => [DUE, QUEUED].into_iter().for_each(|queue| enter(queue, made)),
+        Status::Queued => {
+            [DUE, QUEUED].into_iter().for_each(|queue| enter(queue, made));
+            enter(WAKES, summary.seq.cast_signed());
+        }
         Status::Paused if summary.error.is_some() => enter(STRANDED, made),
         Status::Paused if summary.is_interrupted => enter(DUE, made),
         Status::Waiting | Status::Blocked | Status::Uncertain => {

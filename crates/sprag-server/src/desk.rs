@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use sprag_core::journal::Status;
 use sprag_core::{Code, Error};
@@ -35,7 +36,9 @@ pub(crate) struct Desk {
     pub claiming: tokio::sync::Mutex<()>,
     /// A permit for each byte of a body that is on its way in.
     pub uploads: Arc<Semaphore>,
-    capacity: Capacity,
+    pub capacity: Capacity,
+    /// A cluster's scheduler chooses the worker for its runs.
+    pub is_in_cluster: bool,
     seats: Arc<Semaphore>,
     /// One more, for a run that has begun. Those in the seats may all be waiting for its thread.
     spare: Arc<Semaphore>,
@@ -80,6 +83,7 @@ impl Desk {
             claiming: tokio::sync::Mutex::default(),
             uploads: Arc::new(Semaphore::new(crate::http::UPLOADS)),
             capacity,
+            is_in_cluster: false,
             seats: Arc::new(Semaphore::new(capacity.running)),
             spare: Arc::new(Semaphore::new(1)),
             streams: Arc::new(Semaphore::new(capacity.streams)),
@@ -122,9 +126,18 @@ impl Desk {
     }
 
     fn take(self: &Arc<Self>, seats: &Arc<Semaphore>, run: &str) -> Option<Seat> {
-        let permit = seats.clone().try_acquire_owned().into_iter().next()?;
+        Some(self.sit(seats.clone().try_acquire_owned().into_iter().next()?, run))
+    }
+
+    /// `None` if none comes free in that time.
+    pub async fn seat_within(self: &Arc<Self>, most: Duration, run: &str) -> Option<Seat> {
+        let permit = tokio::time::timeout(most, self.seats.clone().acquire_owned()).await;
+        Some(self.sit(permit.into_iter().flatten().next()?, run))
+    }
+
+    fn sit(self: &Arc<Self>, permit: OwnedSemaphorePermit, run: &str) -> Seat {
         locked(&self.seated).insert(run.to_owned());
-        Some(Seat { desk: self.clone(), run: run.to_owned(), _permit: permit })
+        Seat { desk: self.clone(), run: run.to_owned(), _permit: permit }
     }
 
     async fn queued(&self) -> Result<u64, Error> {
@@ -150,7 +163,9 @@ impl Desk {
             return Err(shutting_down());
         }
         let (is_held, has_thread, workflow) = (new.mark.is_some(), new.thread.is_some(), new.workflow.clone());
-        let may_start = !is_held && (!self.has_backlog.load(Ordering::Relaxed) || self.capacity.queued == 0);
+        let may_start = !is_held
+            && !(self.is_in_cluster && new.can_move())
+            && (!self.has_backlog.load(Ordering::Relaxed) || self.capacity.queued == 0);
         let seat = may_start.then(|| self.seat(id.as_str())).flatten();
         let entering = if seat.is_none() && !is_held { Some(self.enter_queue().await?) } else { None };
         let options = seat.as_ref().map(|_| DriveOptions::for_server());
@@ -167,7 +182,7 @@ impl Desk {
         }
         // A thread goes to its runs by the millisecond in which they were made, so the client's next gets a later one.
         if has_thread {
-            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
         Ok(Some(done))
     }

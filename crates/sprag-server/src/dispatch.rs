@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use sprag_core::journal::Status;
 use sprag_core::{Address, Code, Error};
 use sprag_runtime::queues::{DUE, QUEUED, STRANDED, THREAD, is_due};
-use sprag_runtime::store::{Queued, Stretch};
+use sprag_runtime::store::{Queued, RunRow, Stretch, Topic};
 use sprag_runtime::{Caller, DriveOptions, now};
 
 use crate::desk::{Desk, Seat};
@@ -74,9 +74,11 @@ impl Deference {
     }
 }
 
-/// Looks every `period`, and when the desk's bell rings, until the server drains.
+/// Looks every `period`, and when the desk's bell or the store rings, until the server drains. In a cluster it only
+/// passes threads on.
 pub(crate) async fn dispatch(desk: Arc<Desk>, period: Duration) {
     let (mut ticks, mut told) = (tokio::time::interval(period), None);
+    let mut news = desk.engine.alarm(Topic::Queue(QUEUED));
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         let is_tick = tokio::select! {
@@ -84,10 +86,14 @@ pub(crate) async fn dispatch(desk: Arc<Desk>, period: Duration) {
             () = desk.life.reaches(Phase::Draining) => return,
             _ = ticks.tick() => true,
             () = desk.bell.notified() => false,
+            () = news.rings(), if !desk.is_in_cluster => false,
         };
         let look = async {
             if is_tick {
                 free_threads(&desk).await?;
+            }
+            if desk.is_in_cluster {
+                return Ok(());
             }
             // When seats are scarce, new runs must not take each one before a timer's run is seen.
             let is_thorough = is_tick || desk.has_backlog.load(Ordering::Relaxed);
@@ -143,39 +149,36 @@ async fn sweep(desk: &Arc<Desk>, queues: &[&'static str]) -> Result<(), Error> {
     Ok(())
 }
 
-/// A damaged run counts as unowned, so that it is reported and rested, and holds up no other.
 async fn unowned(desk: &Desk, page: Vec<Queued>) -> Result<Vec<String>, Error> {
     let runs = page.into_iter().map(|queued| queued.run);
-    let mut runs: Vec<String> = runs.filter(|run| !desk.is_seated(run) && !desk.rests.has(run)).collect();
-    if runs.is_empty() {
-        return Ok(runs);
-    }
-    let look = move |store: &Arc<dyn sprag_runtime::store::Store>| {
-        runs.retain(|run| !store.is_owned(run).is_ok_and(|is_owned| is_owned));
-        Ok(runs)
-    };
-    desk.engine.with_store(look).await
+    let runs: Vec<String> = runs.filter(|run| !desk.is_seated(run) && !desk.rests.has(run)).collect();
+    if runs.is_empty() { Ok(runs) } else { desk.engine.with_store(|store| store.unowned(runs)).await }
 }
 
 async fn take_up(desk: Arc<Desk>, run: String, seat: Seat) {
-    let outcome = match drive(&desk, &run, seat).await {
-        // It can never go on, and would hold its thread, its schedule and whoever waits for it.
-        Err(error) if error.code == Code::NotResumable => {
-            let by = Caller::named("the server, since a run with `durability: none` cannot go on");
-            desk.engine.cancel(&run, &Address::root(), &by).await.map(|driven| desk.note_stop(driven))
-        }
-        outcome => outcome,
-    };
-    if let Err(error) = outcome {
+    if let Err(error) = drive(&desk, &run, seat).await
+        && let Err(error) = close_if_stuck(&desk, &run, error).await
+    {
         desk.rests.lengthen(&run);
         desk.life.problem(&format!("run {run}"), &error);
     }
 }
 
+/// Cancels a run that can never go on. It would hold its thread, its schedule and whoever waits for it.
+pub(crate) async fn close_if_stuck(desk: &Desk, run: &str, error: Error) -> Result<(), Error> {
+    if error.code != Code::NotResumable {
+        return Err(error);
+    }
+    let by = Caller::named("the server, since a run with `durability: none` cannot go on");
+    desk.engine.cancel(run, &Address::root(), &by).await.map(|driven| desk.note_stop(driven))
+}
+
 async fn drive(desk: &Desk, run: &str, seat: Seat) -> Result<(), Error> {
     let (engine, before) = (&desk.engine, desk.engine.listed(run).await?);
     let Some(batch) = before.parent else {
-        if let Some(driving) = engine.take_up(run, DriveOptions::for_server(), |row| is_due(row, now())).await? {
+        if let Some(driving) =
+            engine.take_up(run, DriveOptions::for_server(), async |row: &RunRow| Ok(is_due(row, now()))).await?
+        {
             seat.attend(driving).await;
         }
         return Ok(());

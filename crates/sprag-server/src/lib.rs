@@ -5,6 +5,7 @@
 #![allow(clippy::result_large_err, reason = "an `Error` ends a request, which makes at most one")]
 
 mod api;
+mod cluster;
 mod desk;
 mod dispatch;
 mod http;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use sprag_core::{Code, Error};
-use sprag_runtime::{Driven, Engine, Registry};
+use sprag_runtime::{Driven, Engine, Registry, cluster};
 
 use crate::desk::Desk;
 use crate::life::{Life, Note, Phase};
@@ -17,6 +17,8 @@ use crate::{dispatch, invalid, schedule};
 
 /// How often a dispatcher looks at the store, while there are few tenants.
 const SWEEP: Duration = Duration::from_millis(100);
+/// A store that announces new runs is looked at only for timers, threads and owners that have died.
+const SLOW_SWEEP: Duration = Duration::from_millis(500);
 const TENANTS_A_SWEEP: usize = 50;
 const SHELF_POLL: Duration = Duration::from_millis(500);
 const RECEIPT_POLL: Duration = Duration::from_secs(3600);
@@ -35,7 +37,9 @@ pub struct Site {
 }
 
 pub struct Server {
-    engine: Engine,
+    pub(crate) engine: Engine,
+    /// As they were at the start.
+    pub temporal: Option<cluster::Settings>,
     pub(crate) life: Arc<Life>,
     pub(crate) shelf: Arc<Shelf>,
     /// That of the runs without a tenant.
@@ -103,7 +107,8 @@ impl Server {
     /// It drives runs from now on. `Listener::serve` gives it clients.
     pub fn start(site: Site, engine: Engine) -> Result<Arc<Self>, Error> {
         let server = Self::new(site, engine)?;
-        let period = SWEEP * server.tenants.len().div_ceil(TENANTS_A_SWEEP).max(1) as u32;
+        let period = if server.engine.lease().is_some() { SLOW_SWEEP } else { SWEEP };
+        let period = period * server.tenants.len().div_ceil(TENANTS_A_SWEEP).max(1) as u32;
         server.desks().for_each(|desk| drop(tokio::spawn(dispatch::dispatch(desk.clone(), period))));
         server.repeat(SHELF_POLL, "cannot read the folder", |it| async move { it.shelf.refresh().await.map(drop) });
         server.repeat(RECEIPT_POLL, "cannot delete old idempotency keys", |server| async move {
@@ -118,9 +123,16 @@ impl Server {
     /// One that does nothing of its own accord.
     pub(crate) fn new(Site { life, shelf, tenants, is_lasting }: Site, engine: Engine) -> Result<Arc<Self>, Error> {
         let (capacity, folder) = (shelf.settings().capacity, PathBuf::from(&shelf.folder));
+        // A server for one client is no worker, and drives its runs itself if nobody else can see them.
+        let temporal = shelf.settings().temporal.clone().filter(|_| is_lasting || engine.lease().is_some());
+        if temporal.is_some() && engine.lease().is_none() {
+            let error = invalid("`temporal` needs a store that its workers can share, and this one is a folder");
+            return Err(error.hint("name a PostgreSQL database with `--store` or SPRAG_STORE"));
+        }
         let desk = |tenant, workspace| {
             let mut desk = Desk::new(tenant, &engine, workspace, capacity, life.clone());
             desk.deference = (!is_lasting).then(dispatch::Deference::default);
+            desk.is_in_cluster = temporal.is_some();
             Arc::new(desk)
         };
         let mut desks = Vec::new();
@@ -149,6 +161,7 @@ impl Server {
         let common = desk(None, folder);
         Ok(Arc::new(Self {
             engine,
+            temporal,
             life,
             shelf,
             common,

@@ -17,23 +17,23 @@ use sprag_runtime::Registry;
 
 /// Adds the ops and resource sections of this crate.
 pub fn register(registry: &mut Registry) {
-    registry.add(process::Process::Run);
-    registry.add(process::Process::Shell);
+    registry.add_local(process::Process::Run);
+    registry.add_local(process::Process::Shell);
     workers::register(registry);
-    registry.add(files::ReadFile);
-    registry.add(files::WriteFile);
-    registry.add(files::EditFile);
+    registry.add_local(files::ReadFile);
+    registry.add_local(files::WriteFile);
+    registry.add_local(files::EditFile);
     registry.add(http::Http::default());
-    registry.add(rows::ReadRows);
-    registry.add(search::Step::Glob);
-    registry.add(search::Step::Grep);
+    registry.add_local(rows::ReadRows);
+    registry.add_local(search::Step::Glob);
+    registry.add_local(search::Step::Grep);
 
-    registry.add(files::ReadTool);
-    registry.add(files::WriteTool);
-    registry.add(files::EditTool);
-    registry.add(search::Tool::Glob);
-    registry.add(search::Tool::Grep);
-    registry.add(process::Bash);
+    registry.add_local(files::ReadTool);
+    registry.add_local(files::WriteTool);
+    registry.add_local(files::EditTool);
+    registry.add_local(search::Tool::Glob);
+    registry.add_local(search::Tool::Grep);
+    registry.add_local(process::Bash);
     registry.add(http::WebFetch::default());
 
     mcp::register(registry);

@@ -13,7 +13,7 @@ use sprag_core::Code;
 use sprag_core::catalog::{Arguments, Signature};
 use sprag_core::value::shorten;
 use sprag_runtime::Registry;
-use sprag_runtime::store::{MemoryStore, SqliteStore};
+use sprag_runtime::store::{MemoryStore, StoreAddress};
 
 use crate::engine::blocking;
 use crate::op::{Function, Registered};
@@ -80,11 +80,11 @@ impl Builder {
         })
     }
 
-    /// Opens the store in `folder`, and first makes it if there is none. Other processes may use it too.
-    pub async fn open(self, folder: impl AsRef<Path>) -> Result<Engine, Error> {
-        let (registry, folder) = (self.registry()?, folder.as_ref().to_owned());
-        let store = blocking(move || SqliteStore::open(&folder).map_err(Error::wrap)).await?;
-        Engine::new(Arc::new(store), registry)
+    /// Opens a store, and first makes it if there is none. `store` is a folder or a `postgres://` URL. Other processes
+    /// may use it too.
+    pub async fn open(self, store: impl AsRef<Path>) -> Result<Engine, Error> {
+        let (registry, address) = (self.registry()?, StoreAddress::parse(store.as_ref()).map_err(Error::wrap)?);
+        Engine::new(blocking(move || address.open().map_err(Error::wrap)).await?, registry)
     }
 
     /// An engine whose runs are kept in memory and go with it, for tests.

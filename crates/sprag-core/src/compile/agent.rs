@@ -110,6 +110,9 @@ impl Compiler<'_> {
     fn order_of_tool(&mut self, name: &Arc<str>, at: Span) -> Option<(Effect, bool)> {
         let Some(entry) = self.unit.tools.entries.iter().find(|entry| entry.key == *name).cloned() else {
             let signature = self.catalog.registered.get(name).or(self.catalog.tools.get(name))?;
+            if let Some(section) = signature.section.filter(|it| self.unit.resources.names(it).next().is_none()) {
+                self.diagnostics.error(at, format!("the tool `{name}` needs an entry under `{section}`"));
+            }
             let takes_object = matches!(&signature.arguments,
                 Arguments::Typed(takes) if matches!(takes.shape(), Type::Record(_) | Type::Object));
             if !takes_object {

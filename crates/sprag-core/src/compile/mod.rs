@@ -72,6 +72,7 @@ pub fn compile(path: &str, files: &dyn Files, catalog: &Catalog) -> (Option<Work
             secrets: found.secrets.into_iter().collect(),
             key_variables: found.key_variables.into_iter().collect(),
             unpriced: compiled.unpriced,
+            is_for_cluster: found.is_for_cluster,
             channels: (!found.has_computed_channel).then(|| found.channels.into_iter().collect()),
             root: Arc::new(Step { limits: compiled.file.limits, ..root }),
             file: compiled.file,
@@ -109,6 +110,7 @@ struct Found {
     tool_names: BTreeSet<Arc<str>>,
     channels: BTreeSet<Arc<str>>,
     has_computed_channel: bool,
+    is_for_cluster: bool,
     /// How many ops may read files that templates name.
     computed_paths: usize,
     /// How many ops go into a provider's batches.

@@ -4,10 +4,8 @@ use super::Compiler;
 use crate::resources::{Piece, Resources, pieces};
 use crate::source::{self, Node, NodeKind};
 
-/// Sections of the format that this release lacks.
-const PLANNED: [&str; 1] = ["temporal"];
 /// The keys of `sprag.yaml` that a server reads and checks.
-const SERVER_KEYS: [&str; 4] = ["tenants", "schedules", "duplicate_window", "capacity"];
+const SERVER_KEYS: [&str; 5] = ["tenants", "schedules", "duplicate_window", "capacity", "temporal"];
 
 impl Compiler<'_> {
     /// Reports the keys of a file that are neither `own` nor a resource section.
@@ -16,9 +14,7 @@ impl Compiler<'_> {
             own.iter().copied().chain(self.catalog.sections.iter().map(|section| section.name)).collect();
         for entry in self.diagnostics.map(top).iter().filter(|entry| !known.contains(&&*entry.key)) {
             let key = &*entry.key;
-            if PLANNED.contains(&key) {
-                self.diagnostics.error(entry.key_span, format!("`{key}` is not supported yet"));
-            } else if SERVER_KEYS.contains(&key) {
+            if SERVER_KEYS.contains(&key) {
                 self.diagnostics.error(entry.key_span, format!("`{key}` belongs in `sprag.yaml`"));
             } else {
                 self.diagnostics.unknown_key(entry, &known);
@@ -60,6 +56,8 @@ impl Compiler<'_> {
         let settings = file.and_then(|file| source::parse(file, &mut self.diagnostics));
         settings.iter().for_each(|settings| self.check_sections(settings, &SERVER_KEYS));
         self.found.key_variables.extend(settings.iter().flat_map(token_variables));
+        self.found.is_for_cluster |=
+            self.found.bundle.entry == self.unit.path && settings.iter().any(|it| it.get("temporal").is_some());
         self.read.settings.insert(path, settings.clone());
         settings
     }
@@ -79,10 +77,11 @@ impl Compiler<'_> {
     }
 }
 
-/// The variables that hold tenants' tokens. Like keys, they are kept from processes and scrubbed from results.
+/// The variables that hold tenants' tokens or the cluster's key. They are kept from processes and scrubbed from results.
 fn token_variables(settings: &Node) -> Vec<String> {
     let tenants = settings.get("tenants").and_then(Node::as_map).into_iter().flatten();
     let tokens = tenants.filter_map(|tenant| tenant.value.get("token")?.as_str());
+    let tokens = tokens.chain(settings.get("temporal").and_then(|it| it.get("api_key")?.as_str()));
     let name = |piece| if let Piece::Variable { name, .. } = piece { Some(name.to_owned()) } else { None };
     tokens.flat_map(pieces).flatten().filter_map(name).collect()
 }

@@ -44,6 +44,9 @@ pub struct Creation {
     /// A server started it, so servers drive it on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub served: bool,
+    /// For a rerun, the host that the run before it stayed on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     /// It is held from the start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mark: Option<Mark>,

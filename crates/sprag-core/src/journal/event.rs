@@ -63,6 +63,10 @@ pub enum Body {
     RunServed,
     /// The run has stopped and can go on, so it is left for a server to take.
     RunQueued,
+    /// It is about to use the files or processes of this host of a cluster, and stays there.
+    RunPinned {
+        host: String,
+    },
     RunMarked {
         #[serde(flatten)]
         mark: Mark,
@@ -296,6 +300,7 @@ impl Body {
             self,
             Self::RunServed
                 | Self::RunQueued
+                | Self::RunPinned { .. }
                 | Self::RunMarked { .. }
                 | Self::RunAdmitted { .. }
                 | Self::Receipted { .. }

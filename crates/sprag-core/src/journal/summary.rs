@@ -67,6 +67,8 @@ pub struct Summary {
     pub origin: Origin,
     /// Servers drive it whenever it can go on.
     pub is_served: bool,
+    /// The host of a cluster that it stays on.
+    pub host: Option<String>,
     /// It is paused, and nobody asked for that.
     pub is_interrupted: bool,
     /// Someone has paused it, so only a `resume` lets it go on.
@@ -115,6 +117,7 @@ impl Summary {
         match &event.body {
             Body::RunCreated(creation) => self.begin(creation, event.time),
             Body::RunServed => self.is_served = true,
+            Body::RunPinned { host } => self.host = Some(host.clone()),
             Body::RunQueued => self.stand(Status::Queued, None),
             Body::RunMarked { mark, .. } => self.mark(mark),
             Body::RunAdmitted { .. } => {
@@ -205,7 +208,8 @@ impl Summary {
     }
 
     fn begin(&mut self, creation: &Creation, time: Time) {
-        (self.workflow, self.is_served) = (creation.workflow.clone(), creation.served);
+        (self.workflow, self.is_served, self.host) =
+            (creation.workflow.clone(), creation.served, creation.host.clone());
         self.origin = Origin {
             time,
             tenant: creation.tenant.clone(),

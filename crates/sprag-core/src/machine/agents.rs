@@ -97,7 +97,11 @@ impl Machine {
         let is_deepest = self.agents_around(id).count() + 1 >= MAX_AGENT_DEPTH;
         let offer = |name: &Arc<str>| match file.and_then(|file| file.tools.get(name)) {
             Some(step) => offer_of_tool(step).filter(|_| !is_deepest || step.agent().is_none()),
-            None => catalog.registered.get(name).or(catalog.tools.get(name)).map(|it| Signature::offer(it)),
+            None => catalog
+                .registered
+                .get(name)
+                .or(catalog.tools.get(name))
+                .map(|it| Signature::offer(it, file.map(|file| &*file.resources))),
         };
         brief.offers = agent.tools.iter().filter(|name| !brief.denies(name)).filter_map(offer).collect();
         brief

@@ -68,7 +68,11 @@ impl Machine {
         self.note_write_of_call(id, body);
         match body {
             Body::RunCreated(_) | Body::RunParked { .. } | Body::RunPaused { .. } => {}
-            Body::RunServed | Body::RunQueued | Body::RunMarked { .. } | Body::RunAdmitted { .. } => {}
+            Body::RunServed
+            | Body::RunQueued
+            | Body::RunPinned { .. }
+            | Body::RunMarked { .. }
+            | Body::RunAdmitted { .. } => {}
             Body::Receipted { .. } | Body::OpTraced { .. } | Body::OpLeft { .. } => {}
             Body::RunStarted => {
                 self.started_at = Some(time);

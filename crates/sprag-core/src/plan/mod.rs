@@ -74,6 +74,8 @@ pub struct Workflow {
     pub key_variables: Vec<String>,
     /// Why `limits.cost` cannot be held, if it cannot.
     pub unpriced: Option<String>,
+    /// Its `sprag.yaml` has `temporal`.
+    pub is_for_cluster: bool,
     /// The channels that it receives from, or `None` if a template names one.
     pub channels: Option<Vec<Arc<str>>>,
     pub(crate) root: Arc<Step>,

@@ -6,6 +6,7 @@ mod remote;
 use std::sync::Arc;
 
 use sprag_core::resources::Resources;
+use sprag_core::value::digest;
 use sprag_core::{Code, Error};
 use sprag_runtime::{Context, Failure};
 
@@ -36,7 +37,7 @@ pub async fn rerank(context: &Context, name: &str, query: &str, texts: &[Arc<str
     Ok(ask(context, name, Task::Rerank(query), texts).await?.into_iter().flatten().collect())
 }
 
-/// What an index remembers of the embedder `name`: the model, wherever it is served, and what is put before texts.
+/// What an index remembers of the embedder `name`: the model, wherever it is served, and what shapes its vectors.
 pub fn space_of(name: &str, resources: &Resources) -> Result<String, Failure> {
     let models = opened(&Route::find(name, resources, None)?)?;
     Ok(common_space(name, &models)?)
@@ -50,7 +51,13 @@ fn common_space(name: &str, models: &[Model]) -> Result<String, Error> {
     let space = |model: &Model| {
         let (revision, prefix) = (model.revision.iter(), model.texts.document_prefix.iter());
         let extras = revision.map(|it| format!("@{it}")).chain(prefix.map(|it| format!(" after {it:?}")));
-        model.target.model.clone() + &extras.collect::<String>()
+        let size = model.texts.dimensions.map(|it| format!(" in {it} dimensions"));
+        // They may hold a variable's value, so only their digest is kept.
+        let mut options = serde_json::Value::Object(model.options.clone());
+        options.sort_all_objects();
+        let options =
+            (!model.options.is_empty()).then(|| format!(" with the options {}", &digest([options.to_string()])[..8]));
+        model.target.model.clone() + &extras.chain(size).chain(options).collect::<String>()
     };
     let mut spaces = models.iter().map(space);
     let first = spaces.next().ok_or_else(|| Error::new(Code::Internal, "a route has no model"))?;

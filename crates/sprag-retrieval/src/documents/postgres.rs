@@ -44,13 +44,12 @@ async fn read(database: &Database, table: &Table, request: &Request) -> Result<F
     let all = db.prepare(&format!("SELECT * FROM {name}")).await?;
     let names: Vec<&str> = all.columns().iter().map(Column::name).collect();
     let wanted: Vec<&Column> = table.wanted(&names, request)?.into_iter().map(|at| &all.columns()[at]).collect();
-    let (ids, key_type) = keys(&request.ids, all.columns()[table.column(&names, &table.key)?].type_());
+    let key_type = all.columns()[table.column(&names, &table.key)?].type_();
+    let (ids, is_wanted) = keys(&request.ids, &format!("t.{}", quote(&table.key)), key_type);
     let columns: String = wanted.iter().map(|column| format!(", {}", selected(column))).collect();
-    // The id is cast and the key is not, so the key's index serves.
     let mut sql = format!(
         "SELECT wanted.place{columns} FROM unnest($1::text[]) WITH ORDINALITY AS wanted (id, place)
-         JOIN {name} t ON t.{} = wanted.id::{key_type}",
-        quote(&table.key)
+         JOIN {name} t ON {is_wanted}"
     );
     let mut values: Vec<&(dyn ToSql + Sync)> = vec![&ids];
     if let Some((column, tenant)) = &request.tenant {
@@ -74,17 +73,30 @@ async fn read(database: &Database, table: &Table, request: &Request) -> Result<F
     Ok(found)
 }
 
-/// Each id that a key of this type could equal, and the type to cast them to. That has no length, which would cut them.
-fn keys(ids: &[String], key: &Type) -> (Vec<Option<String>>, String) {
+/// Each id that a key of this type could equal, and the condition that the key equals `wanted.id`.
+fn keys(ids: &[String], key: &str, of: &Type) -> (Vec<Option<String>>, String) {
     let each = |text: fn(&str) -> Option<String>| ids.iter().map(|id| text(id)).collect();
-    match *key {
-        Type::INT2 | Type::INT4 | Type::INT8 => (each(|id| as_integer(id).map(|it| it.to_string())), "int8".into()),
-        Type::UUID => (each(|id| as_uuid(id).map(|it| format!("{it:032x}"))), "uuid".into()),
-        _ => {
-            let name = format!("{}.{}", quote(key.schema()), quote(key.name()));
-            (each(|id| (!id.contains('\0')).then(|| id.to_owned())), name)
+    let texts = || each(|id| (!id.contains('\0')).then(|| id.to_owned()));
+    // The id is cast and the key is not, so the key's index serves. The type has no length, which would cut the id.
+    let cast = |to: &str| format!("{key} = wanted.id::{to}");
+    let as_text = format!("{key}::text = wanted.id");
+    match *of {
+        Type::INT2 | Type::INT4 | Type::INT8 => (each(|id| as_integer(id).map(|it| it.to_string())), cast("int8")),
+        Type::UUID => (each(|id| as_uuid(id).map(|it| format!("{it:032x}"))), cast("uuid")),
+        Type::NUMERIC => {
+            (each(|id| is_decimal(id).then(|| id.to_owned())), format!("{} AND {as_text}", cast("numeric")))
         }
+        _ if *of == Type::BPCHAR || of.name() == "citext" => {
+            (texts(), cast(&format!("{}.{}", quote(of.schema()), quote(of.name()))))
+        }
+        // A cast could read into an id what it does not say, such as a date into `today`.
+        _ => (texts(), as_text),
     }
+}
+
+fn is_decimal(id: &str) -> bool {
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    id.strip_prefix('-').unwrap_or(id).splitn(2, '.').all(is_digits)
 }
 
 /// How the values of a type, or the elements of its arrays, are sent.
@@ -113,7 +125,7 @@ fn form(of: &Type) -> Form {
 fn selected(column: &Column) -> String {
     let (name, of) = (format!("t.{}", quote(column.name())), column.type_());
     match form(of) {
-        _ if *of == Type::BYTEA => name,
+        _ if [Type::BYTEA, Type::BYTEA_ARRAY].contains(of) => name,
         Form::Json | Form::Float => format!("to_json({name})::text"),
         Form::Text if matches!(of.kind(), Shape::Array(_)) => format!("to_json({name}::text[])::text"),
         Form::Text => format!("to_json({name}::text)::text"),
@@ -123,6 +135,10 @@ fn selected(column: &Column) -> String {
 fn value(row: &Row, at: usize, of: &Type) -> Result<Value, String> {
     if *of == Type::BYTEA {
         return Ok(row.try_get::<_, Option<&[u8]>>(at).map_err(|error| error.to_string())?.map(bytes).into());
+    }
+    if *of == Type::BYTEA_ARRAY {
+        let list = row.try_get::<_, Option<Vec<Option<&[u8]>>>>(at).map_err(|error| error.to_string())?;
+        return Ok(list.map(|list| Value::from_iter(list.into_iter().map(|it| Value::from(it.map(bytes))))).into());
     }
     let Some(json) = row.try_get::<_, Option<&str>>(at).map_err(|error| error.to_string())? else {
         return Ok(Value::Null);
@@ -145,14 +161,23 @@ fn as_floats(value: Value) -> Value {
     }
 }
 
-/// A fraction in valid JSON that no float was written as, since 17 digits tell any float from the others.
+/// A fraction in valid JSON that no float was written as.
 fn rounded_number(json: &str) -> Option<&str> {
     let (mut in_string, mut escaped) = (false, false);
     let is_outside_number = move |character: char| {
         in_string ^= character == '"' && !escaped;
         escaped = in_string && character == '\\' && !escaped;
-        in_string || !(character.is_ascii_digit() || character == '.')
+        in_string || !(character.is_ascii_digit() || ".eE+-".contains(character))
     };
-    let mut fractions = json.split(is_outside_number).filter(|number| number.contains('.'));
-    fractions.find(|number| number.replace('.', "").trim_matches('0').len() > 17)
+    let digits = |number: &str| {
+        String::from_iter(number.chars().take_while(|it| !"eE".contains(*it)).filter(char::is_ascii_digit))
+            .trim_matches('0')
+            .to_owned()
+    };
+    let is_rounded = |number: &&str| {
+        let (written, float) = (digits(number), number.parse::<f64>().unwrap_or(0.0));
+        let places = written.len().clamp(1, 17) - 1;
+        written != digits(&format!("{float:.places$e}")) && written != digits(&format!("{float:e}"))
+    };
+    json.split(is_outside_number).filter(|number| number.contains(['.', 'e', 'E'])).find(is_rounded)
 }

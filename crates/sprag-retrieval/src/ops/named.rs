@@ -8,7 +8,7 @@ use sprag_models::texts;
 use sprag_runtime::{Context, Failure};
 
 use super::embed::TASK;
-use super::{given, invalid};
+use super::invalid;
 use crate::index::{self, Filter, Index, Place};
 
 const MAX_DIMENSION: usize = 16_000;
@@ -84,7 +84,8 @@ pub(super) fn identity(args: &Map, resources: &Resources) -> Option<String> {
 }
 
 pub(super) fn filter(args: &Value) -> Result<Filter, Error> {
-    given(args, "filter").map_or(Ok(Filter::default()), Filter::read).map_err(|why| invalid(format!("`filter`: {why}")))
+    // Null is refused, since a filter that a template has lost must not widen a search.
+    args.get("filter").map_or(Ok(Filter::default()), Filter::read).map_err(|why| invalid(format!("`filter`: {why}")))
 }
 
 /// A vector that a workflow gives, as the argument `name`.

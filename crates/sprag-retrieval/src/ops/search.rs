@@ -71,7 +71,8 @@ impl Op for Search {
             Param::optional("query", Type::String),
             Param::optional("vector", Type::list(Type::Number)),
             Param::optional("top", Type::Integer),
-            Param::optional("filter", Type::Object),
+            // With another type, the gate would take null for no filter.
+            Param::optional("filter", Type::Any),
             Param::optional("mode", Type::String),
         ];
         let fields =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sprag_core::catalog::{Arguments, Param, Signature, Site};
 use sprag_core::{Effect, Error, Type, Value};
 use sprag_runtime::{BoxFuture, Context, Failure, Op};
-use text_splitter::{ChunkConfig, MarkdownSplitter};
+use text_splitter::{Characters, ChunkConfig, MarkdownSplitter};
 
 use super::{check_known, invalid, number, text};
 
@@ -13,6 +13,8 @@ const SIZE: usize = 1000;
 const MAX_SIZE: usize = 1_000_000;
 const MAX_TEXT: usize = 16 << 20;
 const MAX_CHUNKS: usize = 100_000;
+/// The splitter's time for each chunk grows with its text, so it gets only so many chunks' worth at once.
+const WINDOW: usize = 16;
 
 pub struct Split;
 
@@ -47,28 +49,51 @@ impl Sizes {
         }
     }
 
-    pub async fn split(self, context: &Context, text: Arc<str>) -> Result<Vec<Piece>, Error> {
+    pub async fn split(self, context: &Context, text: Arc<str>) -> Result<Vec<Piece>, Failure> {
         if text.len() > MAX_TEXT {
-            return Err(invalid(format!("`text` is longer than {} MB", MAX_TEXT >> 20)));
+            return Err(invalid(format!("`text` is longer than {} MB", MAX_TEXT >> 20)).into());
         }
         let config = ChunkConfig::new(self.size).with_overlap(self.overlap).map_err(|why| invalid(why.to_string()))?;
+        let (splitter, watcher) = (MarkdownSplitter::new(config), context.clone());
         let work = move || {
-            let (splitter, mut pieces, (mut bytes, mut start)) = (MarkdownSplitter::new(config), Vec::new(), (0, 0));
-            for (offset, chunk) in splitter.chunk_indices(&text).take(MAX_CHUNKS + 1) {
-                start = if offset < bytes {
-                    text[..offset].chars().count()
-                } else {
-                    start + text[bytes..offset].chars().count()
-                };
-                bytes = offset;
-                pieces.push(Piece { text: chunk.into(), start });
+            let (mut pieces, mut at, (mut bytes, mut start)) = (Vec::new(), 0, (0, 0));
+            while at < text.len() && pieces.len() <= MAX_CHUNKS {
+                if watcher.is_cancelled() {
+                    return Err(Failure::Stopped);
+                }
+                let (chunks, used) = first_chunks(&splitter, &text[at..], self.size);
+                for (offset, chunk) in chunks.into_iter().map(|(offset, chunk)| (at + offset, chunk)) {
+                    let between = text[bytes.min(offset)..bytes.max(offset)].chars().count();
+                    (bytes, start) = (offset, if offset < bytes { start - between } else { start + between });
+                    pieces.push(Piece { text: chunk.into(), start });
+                }
+                at += used;
             }
-            pieces
+            Ok(pieces)
         };
-        let pieces = context.blocking(work).await?;
+        let pieces = context.blocking(work).await??;
         let too_many =
             || invalid(format!("that makes more than {MAX_CHUNKS} chunks")).hint("raise `size`, or lower `overlap`");
-        Some(pieces).filter(|pieces| pieces.len() <= MAX_CHUNKS).ok_or_else(too_many)
+        Ok(Some(pieces).filter(|pieces| pieces.len() <= MAX_CHUNKS).ok_or_else(too_many)?)
+    }
+}
+
+/// Some chunks from the start of `text` with their offsets, and the offset of what is left.
+fn first_chunks<'a>(
+    splitter: &MarkdownSplitter<Characters>,
+    text: &'a str,
+    size: usize,
+) -> (Vec<(usize, &'a str)>, usize) {
+    let end = text.char_indices().nth(WINDOW * size).map_or(text.len(), |(end, _)| end);
+    let mut chunks = Vec::from_iter(splitter.chunk_indices(&text[..end]));
+    // The end of the window may have shaped the last two, so they are made again.
+    let kept = chunks.len().saturating_sub(2);
+    match chunks.get(kept).map(|(offset, _)| *offset).filter(|offset| *offset > 0 && end < text.len()) {
+        Some(offset) => {
+            chunks.truncate(kept);
+            (chunks, offset)
+        }
+        None => (chunks, end),
     }
 }
 

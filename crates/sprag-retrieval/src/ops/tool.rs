@@ -33,7 +33,11 @@ impl Op for SearchTool {
     fn signature(&self) -> Signature {
         let description =
             "Searches indexed documents by meaning and by words. Gives the best passages, each with its source.";
-        Signature { reads_files: true, ..Signature::tool("search", description, PARAMETERS, Effect::Read) }
+        Signature {
+            reads_files: true,
+            section: Some(SECTION.name),
+            ..Signature::tool("search", description, PARAMETERS, Effect::Read)
+        }
     }
 
     fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>> {

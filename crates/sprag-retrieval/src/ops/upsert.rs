@@ -76,7 +76,9 @@ async fn upsert(context: &Context, args: &Value) -> Result<(u64, bool), Failure>
     }
     let ((kind, content), sizes, model) = (one_of(args, &KINDS)?, Sizes::read(args)?, target.model_space(context)?);
     let metadata = given(args, "metadata").and_then(Value::as_object).map_or_else(Map::new, Map::clone);
-    let about = format!("{kind} {model:?} {} {} {}", sizes.size, sizes.overlap, Value::from(metadata.clone()));
+    let mut fields = Vec::from_iter(metadata.iter().map(|(key, value)| (key.clone(), value.clone())));
+    fields.sort_by(|one, other| one.0.cmp(&other.0));
+    let about = format!("{kind} {model:?} {} {} {}", sizes.size, sizes.overlap, Value::object(fields));
     let digest = digest([about, content.to_string()]);
     if let Some(held) = target.index.held(source).await?.filter(|held| held.digest == digest) {
         return Ok((held.chunks, false));

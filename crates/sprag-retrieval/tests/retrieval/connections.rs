@@ -1,12 +1,16 @@
 //! Connections to PostgreSQL, and the tables of a pgvector index.
 
-use std::io::Write;
+use sprag_testbed::fresh_name;
+use sprag_testbed::postgres::{self, PASSWORD};
 
-use crate::postgres::{self, PASSWORD, fresh_name, sql};
 use crate::rig::*;
 
 fn url_with(parameters: &str) -> String {
-    format!("{}{}{parameters}", postgres::url(), if postgres::url().contains('?') { '&' } else { '?' })
+    format!("{}?{parameters}", postgres::shared().url)
+}
+
+fn sql(statements: &str) -> String {
+    postgres::shared().sql(statements)
 }
 
 #[tokio::test]
@@ -35,12 +39,10 @@ async fn a_server_that_is_out_of_reach_is_a_fault() {
 
 #[tokio::test]
 async fn passwords_and_certificates_are_checked() {
-    let Some(certificate) = postgres::certificate() else {
-        return writeln!(std::io::stderr(), "NOT TESTED with SPRAG_TEST_POSTGRES: passwords and TLS").unwrap();
-    };
+    let certificate = postgres::shared().certificate();
     let rig = Rig::pgvector();
     // The role has the same name as this password, and the server's message quotes the role.
-    let wrong = rig.with("url", &postgres::url().replace(&format!("sprag:{PASSWORD}"), "hunter2:hunter2"));
+    let wrong = rig.with("url", &postgres::shared().url.replace(&format!("sprag:{PASSWORD}"), "hunter2:hunter2"));
     assert!(!failed(wrong.space().await, "index_failed", "authentication failed").message.contains("hunter2"));
 
     let verified = format!("sslmode=verify-full&sslrootcert={}", certificate.display());

@@ -4,20 +4,20 @@ use sprag_core::Value;
 use sprag_retrieval::documents::Store;
 use sprag_runtime::Failure;
 
-use crate::postgres;
 use crate::rig::*;
+use sprag_testbed::postgres;
 
 /// A table, which `statements` make under the name `TABLE_`.
 fn table(kind: &str, statements: &str) -> Rig {
-    let name = postgres::fresh_name();
+    let name = sprag_testbed::fresh_name();
     let statements = statements.replace("TABLE_", &name);
-    let home = if kind == "sqlite" { ("path", "data.db") } else { ("url", postgres::url()) };
+    let home = if kind == "sqlite" { ("path", "data.db") } else { ("url", &*postgres::shared().url) };
     let rig = Rig::of(&[("kind", kind), home, ("table", &name), ("key", "id")]);
     match kind {
         "sqlite" => {
             rusqlite::Connection::open(rig.folder.path().join("data.db")).unwrap().execute_batch(&statements).unwrap()
         }
-        _ => drop(postgres::sql(&statements)),
+        _ => drop(postgres::shared().sql(&statements)),
     }
     rig
 }
@@ -128,6 +128,8 @@ async fn postgres_values_lose_nothing() {
             r#"{"z": [2.0], "a": "\"0.12345678901234567890"}"#,
         ),
         (r"'\x00ff'::bytea", r#"{"$bytes": "AP8=", "mime": "application/octet-stream"}"#),
+        (r"ARRAY['\x00ff'::bytea, NULL]", r#"[{"$bytes": "AP8=", "mime": "application/octet-stream"}, null]"#),
+        ("'[true, false, 1.5e3, 0.0, 0.10000000000000001]'::json", "[true, false, 1500.0, 0.0, 0.1]"),
         ("NULL::bytea", "null"),
         ("NULL::text", "null"),
         ("ARRAY[[true], [false]]", "[[true], [false]]"),
@@ -139,8 +141,26 @@ async fn postgres_values_lose_nothing() {
     let ids = format!(r#"["{}", "no uuid"]"#, UUID.to_uppercase());
     expect(rig, &ids, "{}", &format!(r#"[{{"id": "{UUID}"{row}}}]"#), r#"["no uuid"]"#).await;
 
-    let rig = &table("postgres", "CREATE VIEW TABLE_ AS SELECT 1 AS id, '[0.12345678901234567891]'::jsonb AS v");
-    failed(fetch(rig, "[1]", "{}").await, "documents_failed", "more digits");
+    for json in
+        ["'[0.12345678901234567891]'::jsonb", "'9007199254740993.0'::jsonb", "'1e-400'::jsonb", "'[1e-400]'::json"]
+    {
+        let rig = &table("postgres", &format!("CREATE VIEW TABLE_ AS SELECT 1 AS id, {json} AS v"));
+        failed(fetch(rig, "[1]", "{}").await, "documents_failed", "more digits");
+    }
+}
+
+#[tokio::test]
+async fn an_id_finds_only_the_key_that_it_spells() {
+    let cases = [
+        ("7::numeric", "7", r#""007", "7.0", "abc""#),
+        ("'epoch'::date", "1970-01-01", r#""epoch", "x""#),
+        (r#"'a'::"char""#, "a", r#""abc""#),
+    ];
+    for (key, id, others) in cases {
+        let rig = &table("postgres", &format!("CREATE VIEW TABLE_ AS SELECT {key} AS id"));
+        expect(rig, &format!(r#"["{id}", {others}]"#), "{}", &format!(r#"[{{"id": "{id}"}}]"#), &format!("[{others}]"))
+            .await;
+    }
 }
 
 #[tokio::test]

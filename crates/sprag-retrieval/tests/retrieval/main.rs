@@ -4,7 +4,6 @@ mod connections;
 mod documents;
 mod embedded;
 mod entries;
-mod postgres;
 mod qdrant;
 mod rig;
 mod stand_in;

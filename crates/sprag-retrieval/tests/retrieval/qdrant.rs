@@ -5,7 +5,7 @@ use sprag_retrieval::index::Selection;
 use sprag_runtime::Failure;
 
 use crate::rig::*;
-use crate::{postgres, stand_in};
+use crate::stand_in;
 
 async fn send(method: Method, path: &str, body: &'static str) -> String {
     #[allow(deprecated, reason = "it is the provider that the crate uses")]
@@ -17,7 +17,7 @@ async fn send(method: Method, path: &str, body: &'static str) -> String {
 }
 
 fn cut_after(changes: usize) -> String {
-    stand_in::url(&format!("cut-{}-{changes}", postgres::fresh_name()))
+    stand_in::url(&format!("cut-{}-{changes}", sprag_testbed::fresh_name()))
 }
 
 #[tokio::test]

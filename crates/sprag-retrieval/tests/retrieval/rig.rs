@@ -9,7 +9,7 @@ use sprag_retrieval::index::{self, Chunk, Filter, Hit, Index, Place, Space};
 use sprag_runtime::Failure;
 use tempfile::TempDir;
 
-use crate::{postgres, stand_in};
+use crate::stand_in;
 
 pub struct Rig {
     pub entry: Value,
@@ -26,11 +26,15 @@ impl Rig {
     }
 
     pub fn pgvector() -> Self {
-        Self::of(&[("kind", "pgvector"), ("url", postgres::url()), ("table", &postgres::fresh_name())])
+        Self::of(&[
+            ("kind", "pgvector"),
+            ("url", &sprag_testbed::postgres::shared().url),
+            ("table", &sprag_testbed::fresh_name()),
+        ])
     }
 
     pub fn qdrant() -> Self {
-        let (url, collection) = (stand_in::url("new"), postgres::fresh_name());
+        let (url, collection) = (stand_in::url("new"), sprag_testbed::fresh_name());
         Self::of(&[("kind", "qdrant"), ("url", &url), ("api_key", stand_in::KEY), ("collection", &collection)])
     }
 

@@ -8,18 +8,18 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use sprag_core::journal::{Body, Event, Pending, Status, StopReason};
-use sprag_core::plan::{Durability, Limit, Limits, Workflow};
+use sprag_core::plan::{Durability, Limit, Limits, OpUse, Workflow};
 use sprag_core::{Address, Code, Error, Spent, Time, Value, format_duration};
 use tokio::sync::{mpsc, watch};
 
 use super::out::Out;
 use super::row::{Line, Order, Rows};
-use super::{Batch, Tally, pending_of, row_runs};
-use crate::drive::{Budget, Control};
+use super::{Batch, Tally, pending_of, row_runs, spread};
+use crate::drive::{Budget, Control, paused_for};
 use crate::engine::{Owned, check_run_limits, status_of, sums_of};
 use crate::journal::{Feed, Log, Standing};
 use crate::request::{Action, Done, Letter, Request, answer_letter};
-use crate::{DriveOptions, Driven, Driving, Engine};
+use crate::{DriveOptions, Driven, Driving, Engine, Role};
 
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -70,7 +70,7 @@ impl Gathered {
             Status::Completed => tally.completed += 1,
             Status::Failed => tally.failed += 1,
             Status::Cancelled => tally.cancelled += 1,
-            Status::Queued | Status::Paused => {}
+            Status::Queued | Status::Running | Status::Paused => {}
             _ => tally.parked += 1,
         }
         tally.earlier += u64::from(line.was_final);
@@ -100,7 +100,8 @@ async fn open(engine: &Engine, run: &str, mut standing: Standing) -> Result<(Row
     crate::engine::blocking(move || {
         let batch = Batch::from_value(&standing.creation.batch.take().unwrap_or(Value::Null))?;
         let (known, options, workflow) = Default::default();
-        let mut rows = Rows { engine, run, creation: standing.creation, batch, workflow, options, known };
+        let mut rows =
+            Rows { engine, run, creation: standing.creation, batch, workflow, options, spreads: None, known };
         let (mut spent, mut events) = (Spent::default(), 0);
         for row in row_runs(&**rows.engine.store(), &rows.run)? {
             let sums = sums_of(&row)?;
@@ -113,20 +114,23 @@ async fn open(engine: &Engine, run: &str, mut standing: Standing) -> Result<(Row
     .await
 }
 
-/// The report of a final batch. Its rows are written again if they are wanted on stdout, or their file is gone.
+/// The report of a batch that has stopped. Its rows are written again if they are wanted on stdout, or their file is gone.
 pub(crate) async fn look_back(
     engine: &Engine,
     run: &str,
     standing: Standing,
     options: &DriveOptions,
 ) -> Result<Driven, Error> {
-    let report = standing.summary.report(run, false);
+    let (report, is_over) = (standing.summary.report(run, false), standing.summary.status.is_final());
     let rows = Arc::new(open(engine, run, standing).await?.0);
     let is_kept = rows.batch.out.as_ref().is_some_and(|out| Path::new(&rows.creation.workspace).join(out).exists());
-    let mut out = if is_kept { Out::nowhere() } else { Out::open(&rows, options.print_rows)? };
+    // A worker may have written it on another host, or not at all.
+    let mut out =
+        if is_kept && options.role != Role::Client { Out::nowhere() } else { Out::open(&rows, options.print_rows)? };
     let mut gathered =
         Gathered { tally: Tally { rows: rows.batch.rows.len() as u64, ..Tally::default() }, ..Gathered::default() };
-    let (_, orders) = watch::channel(Order::Cancel { by: String::new() });
+    let order = if is_over { Order::Cancel { by: String::new() } } else { Order::Hold };
+    let (_, orders) = watch::channel(order);
     for index in 0..rows.batch.rows.len() {
         let line = rows.clone().take(index, orders.clone()).await?;
         gathered.add(&line);
@@ -157,7 +161,15 @@ pub(crate) async fn drive(
     let wait_for_timers = options.wait_for_timers;
     rows.options = DriveOptions { wait_for_timers, limits, budget: Some(budget.clone()), ..DriveOptions::default() };
     (rows.options.on_stay, rows.options.batch) = (options.on_stay.clone(), Some(run.clone()));
-    (rows.options.unattended, rows.workflow) = (options.unattended, Some(workflow));
+    (rows.options.unattended, rows.options.role) = (options.unattended, options.role);
+    let is_worker = matches!(options.role, Role::Worker { .. });
+    if is_worker && spread::can_spread(&workflow, &past.limits) {
+        (rows.options.role, rows.options.wait_for_timers, rows.spreads) = (Role::Client, false, Some(owned.fence));
+    }
+    let is_local = |it: &OpUse| engine.registry().is_local(&it.signature, &it.known, &it.resources);
+    let pins =
+        options.role == (Role::Worker { pins: true }) && rows.spreads.is_none() && workflow.ops.iter().any(is_local);
+    rows.workflow = Some(workflow);
 
     let (seq, root) = (summary.seq, Address::root());
     let (mut log, feed) = (owned.log(summary, Durability::Sync), Arc::new(Feed::new(seq, Durability::Sync)));
@@ -165,6 +177,13 @@ pub(crate) async fn drive(
     log.record(&root, begin);
     if options.unattended && !log.summary.is_served {
         log.record(&root, Body::RunServed);
+    }
+    if pins && log.summary.host.is_none() {
+        log.record(&root, Body::RunPinned { host: crate::cluster::host().to_owned() });
+    }
+    if is_worker {
+        spread::old_permits(&engine, &run).await?.into_iter().for_each(|permit| log.change(permit));
+        log.commit().await?;
     }
     if !options.limits.is_empty() {
         log.record(&root, Body::LimitsChanged { limits: options.limits, by: crate::user() });
@@ -180,7 +199,6 @@ pub(crate) async fn drive(
         rows: Arc::new(rows),
         letters: HashSet::new(),
         is_stop_new: false,
-        is_drained: false,
         fault: None,
         owned,
         log,
@@ -189,7 +207,9 @@ pub(crate) async fn drive(
         progress,
     };
     first.map(|request| driver.take_request(request)).transpose()?;
-    match Out::open(&driver.rows, options.print_rows) {
+    // A worker that lacks the folder leaves the file to the command that follows the batch.
+    let is_elsewhere = is_worker && !Path::new(&driver.rows.creation.workspace).is_dir();
+    match if is_elsewhere { Ok(Out::nowhere()) } else { Out::open(&driver.rows, options.print_rows) } {
         Ok(out) => driver.out = out,
         Err(error) => driver.fail_host(error),
     }
@@ -210,8 +230,6 @@ struct Driver {
     letters: HashSet<String>,
     /// The batch was stopped after its rows had begun in this process.
     is_stop_new: bool,
-    /// It is paused only because this process shuts down.
-    is_drained: bool,
     fault: Option<Error>,
 }
 
@@ -304,9 +322,8 @@ impl Driver {
             }
             Control::Pause(grace) => self.pause(grace),
             Control::Drain(grace) => {
-                let is_paused = matches!(*self.orders.borrow(), Order::Pause(_)) && !self.is_drained;
-                self.pause(grace);
-                self.is_drained = !is_paused;
+                let is_paused = matches!(*self.orders.borrow(), Order::Pause(_));
+                self.orders.send_replace(if is_paused { Order::Pause(grace) } else { Order::Leave(grace) });
             }
             Control::Fault(error) => self.fail_host(error),
             Control::Letter(_) | Control::KeepLive(_) => {}
@@ -344,19 +361,27 @@ impl Driver {
     }
 
     fn pause(&mut self, grace: Duration) {
-        self.is_drained = false;
         self.orders.send_replace(Order::Pause(grace));
     }
 
     fn fail_host(&mut self, error: Error) {
         self.fault.get_or_insert(error);
-        self.pause(GRACE);
+        self.orders.send_replace(Order::Leave(GRACE));
     }
 
     async fn finish(mut self) -> Result<Driven, Error> {
         let out = std::mem::replace(&mut self.out, Out::nowhere());
         self.fault = self.fault.or(out.finish().await.err());
-        let ending = self.ending();
+        // Rows that must share a process cannot leave their hosts, so the batch goes to each in turn.
+        let may_move = matches!(self.rows.options.role, Role::Worker { .. }) && *self.orders.borrow() == Order::Go;
+        let other_host = if may_move && self.gathered.is_any_paused { self.rows.other_host().await? } else { None };
+        let ending = match other_host {
+            Some(host) => {
+                self.log.record(&Address::root(), Body::RunPinned { host });
+                Body::RunPaused { error: None, unasked: true }
+            }
+            None => self.ending(),
+        };
         self.log.record(&Address::root(), ending);
         self.log.summary.usage = self.gathered.tally.usage;
         let committed = self.log.commit().await;
@@ -373,18 +398,21 @@ impl Driver {
         let Gathered { tally, pending, first_failure, is_any_paused, .. } = &self.gathered;
         let is_over = tally.completed + tally.failed + tally.cancelled == tally.rows;
         let has = |kind| pending.iter().any(|entry| entry.wait.kind() == kind);
-        let is_asked = matches!(*self.orders.borrow(), Order::Pause(_)) && !self.is_drained;
+        let order = self.orders.borrow().clone();
+        let (is_asked, is_drained) = (matches!(order, Order::Pause(_)), matches!(order, Order::Leave(_)));
         let paused = is_asked && self.log.summary.is_served;
         let parked = |status| Body::RunParked { status, deadline: None, paused };
         match (self.fault.take(), &self.past.stop, first_failure) {
-            (Some(error), ..) => Body::RunPaused { error: Some(error), unasked: false },
+            (Some(error), ..) => paused_for(error, self.log.summary.is_served),
             // Rows that parked before the stop came have yet to hear of it. `finish` goes through them again.
-            _ if !is_over && self.is_stop_new => Body::RunPaused { error: None, unasked: self.is_drained },
+            _ if !is_over && self.is_stop_new => Body::RunPaused { error: None, unasked: is_drained },
+            // Another worker goes on with the other rows, whatever those that have parked wait for.
+            _ if !is_over && is_drained && self.rows.spreads.is_some() => {
+                Body::RunPaused { error: None, unasked: true }
+            }
             _ if !is_over && has("uncertain") => parked(Status::Uncertain),
-            _ if !is_over
-                && (*is_any_paused || pending.is_empty() || matches!(*self.orders.borrow(), Order::Pause(_))) =>
-            {
-                Body::RunPaused { error: None, unasked: self.is_drained }
+            _ if !is_over && (*is_any_paused || pending.is_empty() || is_asked || is_drained) => {
+                Body::RunPaused { error: None, unasked: is_drained }
             }
             _ if !is_over => parked(if has("limit") || has("block") { Status::Blocked } else { Status::Waiting }),
             (_, Some((_, None)), _) => Body::RunCancelled,

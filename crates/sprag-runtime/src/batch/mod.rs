@@ -6,6 +6,7 @@ mod driver;
 mod out;
 mod row;
 mod slot;
+mod spread;
 mod table;
 
 use std::path::PathBuf;

@@ -10,6 +10,9 @@ use sprag_core::{Address, Code, Error, Map, Value};
 use tokio::sync::watch;
 
 use super::Batch;
+use crate::engine::sums_of;
+use crate::queues::is_due;
+use crate::store::Fence;
 use crate::{BoxFuture, Caller, DriveOptions, Driven, Driving, Engine, NewRun};
 
 /// What the batch wants of its rows.
@@ -19,6 +22,8 @@ pub(super) enum Order {
     /// No further row is driven, and those that run go on.
     Hold,
     Pause(Duration),
+    /// As `Pause`, but rows that other workers drive go on.
+    Leave(Duration),
     Cancel {
         by: String,
     },
@@ -33,6 +38,8 @@ pub(super) struct Rows {
     /// Without one, the rows are only looked at.
     pub workflow: Option<Arc<Workflow>>,
     pub options: DriveOptions,
+    /// That of the batch's owner, if it hands the rows to the workers of a cluster.
+    pub spreads: Option<Fence>,
     /// The rows that had a run when this process took the batch.
     pub known: HashMap<String, Status>,
 }
@@ -89,8 +96,36 @@ impl Rows {
         inputs: &Value,
         mut orders: watch::Receiver<Order>,
     ) -> Result<Driven, Error> {
-        let order = orders.borrow_and_update().clone();
-        let driving = match (order, &self.workflow, self.known.contains_key(id)) {
+        let mut has_run = self.known.contains_key(id);
+        loop {
+            let order = orders.borrow_and_update().clone();
+            let Some(fence) = self.spreads.filter(|_| order == Order::Go) else {
+                return self.obey(order, (id, row, inputs), has_run, &mut orders).await;
+            };
+            self.set_permit(fence, id, true).await?;
+            let driven = self.obey(order, (id, row, inputs), has_run, &mut orders).await?;
+            self.set_permit(fence, id, false).await?;
+            if driven.report.status.is_final() {
+                return Ok(driven);
+            }
+            // A decision may have come while the row still had its permit.
+            let is_moving = is_due(&self.engine.row(id).await?, crate::now());
+            let report = self.engine.report(id).await?;
+            if !is_moving || *orders.borrow() != Order::Go {
+                return Ok(Driven { report, ..driven });
+            }
+            has_run = true;
+        }
+    }
+
+    async fn obey(
+        &self,
+        order: Order,
+        (id, row, inputs): (&str, u64, &Value),
+        has_run: bool,
+        orders: &mut watch::Receiver<Order>,
+    ) -> Result<Driven, Error> {
+        let driving = match (order, &self.workflow, has_run) {
             (Order::Go, Some(workflow), true) => {
                 self.engine.resume_as(id, self.options.clone(), None, Some(workflow.clone())).await?
             }
@@ -108,7 +143,7 @@ impl Rows {
         self.follow(&driving, orders).await
     }
 
-    async fn follow(&self, driving: &Driving, mut orders: watch::Receiver<Order>) -> Result<Driven, Error> {
+    async fn follow(&self, driving: &Driving, orders: &mut watch::Receiver<Order>) -> Result<Driven, Error> {
         loop {
             let order = tokio::select! {
                 driven = driving.end() => return driven,
@@ -116,7 +151,8 @@ impl Rows {
             };
             match order {
                 Order::Go | Order::Hold => {}
-                Order::Pause(grace) => driving.pause(grace),
+                Order::Leave(_) if self.spreads.is_some() => driving.leave(),
+                Order::Pause(grace) | Order::Leave(grace) => driving.pause(grace),
                 Order::Cancel { by } => {
                     return self.engine.cancel(driving.run(), &Address::root(), &Caller::named(by)).await;
                 }
@@ -127,25 +163,29 @@ impl Rows {
     async fn new_run(&self, workflow: &Arc<Workflow>, id: &str, row: u64, own: &Value) -> Result<NewRun, Error> {
         let fields = [&self.creation.inputs, own].into_iter().filter_map(Value::as_object).flat_map(Map::iter);
         let inputs = Value::object(fields.map(|(key, value)| (key.clone(), value.clone())));
+        let (rerun, host) = self.earlier_run(row).await?.unzip();
         Ok(NewRun {
             id: Some(id.to_owned()),
             limits: self.options.limits,
             durability: Some(self.creation.durability),
-            rerun: self.earlier_run(row).await?,
+            rerun,
+            host: host.flatten(),
             parent: Some(self.run.clone()),
             traceparent: self.creation.traceparent.clone(),
             ..NewRun::new(workflow.clone(), inputs, self.creation.workspace.clone().into())
         })
     }
 
-    /// In a rerun of a batch, each row repeats the latest run that it had.
-    async fn earlier_run(&self, row: u64) -> Result<Option<Rerun>, Error> {
+    /// In a rerun of a batch, each row repeats the latest run that it had, on the host that this stayed on.
+    async fn earlier_run(&self, row: u64) -> Result<Option<(Rerun, Option<String>)>, Error> {
         let Some(rerun) = &self.creation.rerun else { return Ok(None) };
         let mut batch = Some(rerun.of.clone());
         while let Some(earlier) = batch {
             let of = format!("{earlier}.{row}");
             match self.engine.row(&of).await {
-                Ok(found) if found.parent.as_ref() == Some(&earlier) => return Ok(Some(Rerun { of, ..rerun.clone() })),
+                Ok(found) if found.parent.as_ref() == Some(&earlier) => {
+                    return Ok(Some((Rerun { of, ..rerun.clone() }, sums_of(&found)?.host)));
+                }
                 Err(error) if error.code != Code::UnknownRun => return Err(error),
                 _ => batch = self.engine.creation(&earlier).await?.rerun.map(|rerun| rerun.of),
             }

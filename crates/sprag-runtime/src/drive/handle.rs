@@ -15,8 +15,20 @@ use crate::journal::Feed;
 use crate::store::Store;
 use crate::{BoxFuture, Tally, Watcher};
 
+/// This process's part in a cluster.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Alone,
+    /// With `pins`, a run that uses this host's files or processes stays on it.
+    Worker { pins: bool },
+    /// It leaves the run to the workers, and follows it. To cancel a run it drives it, up to its first op.
+    Client,
+}
+
 #[derive(Clone, Default)]
 pub struct DriveOptions {
+    pub role: Role,
     /// Stay for a `sleep`, a retry or a thread that a live run holds, instead of parking.
     pub wait_for_timers: bool,
     /// Never park, until `Driving::keep_live(false)`.
@@ -48,6 +60,10 @@ pub struct DriveOptions {
 impl DriveOptions {
     pub fn for_server() -> Self {
         Self { wait_for_timers: true, watch: true, unattended: true, ..Self::default() }
+    }
+
+    pub fn in_role(self, role: Role) -> Self {
+        Self { role, ..self }
     }
 }
 
@@ -135,6 +151,11 @@ impl Driving {
     /// Starts nothing new, and gives running steps `grace`. A second call can shorten that.
     pub fn pause(&self, grace: Duration) {
         self.tell(Control::Pause(grace));
+    }
+
+    /// As `Role::Client`, stops following, and leaves the run to its workers.
+    pub(crate) fn leave(&self) {
+        self.tell(Control::Drain(Duration::ZERO));
     }
 
     pub fn keep_live(&self, keep_live: bool) {

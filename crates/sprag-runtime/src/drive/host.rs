@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use sprag_core::catalog::{Reach, Signature};
+use sprag_core::catalog::Signature;
 use sprag_core::machine::Host;
 use sprag_core::plan::{Limit, Limits, Workflow};
 use sprag_core::redact::Secrets;
@@ -17,6 +17,7 @@ use sprag_core::{Error, Map, Spent, Usage};
 use crate::Registry;
 use crate::batch::Vacancies;
 use crate::bounds::{Grounds, MAX_LINKS, MAX_PATH};
+use crate::op::server_of;
 
 /// Local servers take placeholders such as `none` for a key. Scrubbing those would change ordinary words.
 const SHORTEST_KEY: usize = 8;
@@ -62,12 +63,6 @@ impl Host for RunHost {
     fn blocks_models(&self) -> Option<Limit> {
         self.budget.as_ref()?.blocks_models()
     }
-}
-
-/// What the op that calls MCP tools is told in place of a tool's arguments.
-fn server_of(signature: &Signature) -> Option<Map> {
-    let (server, _) = signature.name.split_once('.').filter(|_| signature.reach == Reach::Server)?;
-    Some([("server", server.into())].into_iter().collect())
 }
 
 /// Follows links part by part, and goes on past a part that is missing. `None` for a path that nothing can open.

@@ -11,6 +11,7 @@ mod host;
 mod jobs;
 mod open;
 mod ops;
+mod place;
 mod stop;
 mod thread;
 
@@ -30,10 +31,11 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, Sleep};
 
 pub(crate) use control::{Control, Sender};
-pub use handle::{DriveOptions, Driven, Driving};
+pub use handle::{DriveOptions, Driven, Driving, Role};
 pub(crate) use host::{Budget, preflight};
 pub(crate) use jobs::is_repaired;
 pub(crate) use open::{Opened, end_cut_ops, end_leftovers};
+pub(crate) use stop::paused_for;
 
 use crate::BoxFuture;
 use crate::engine::Owned;

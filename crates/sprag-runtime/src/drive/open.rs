@@ -14,18 +14,27 @@ use tokio::sync::mpsc;
 use super::host::{RunHost, secrets};
 use super::ops::Ops;
 use super::stop::Stage;
-use super::{DriveOptions, Driver, Driving, thread};
+use super::{DriveOptions, Driver, Driving, Role, thread};
 use crate::batch::Slot;
 use crate::bounds::Grounds;
 use crate::context::{Surroundings, token};
 use crate::engine::{Owned, check_run_limits, history};
 use crate::journal::{Feed, Standing, Turn};
+use crate::postgres::{is_url, without_password};
 use crate::request::{Letter, Request};
 use crate::store::Store;
 use crate::{Registry, Remains};
 
-/// They hold the credentials of a collector of traces.
-const COLLECTOR_HEADERS: [&str; 2] = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
+/// The variables that hold the credentials of a collector of traces, or of the store.
+fn own_credentials(is_postgres: bool) -> impl Iterator<Item = String> {
+    let has_password = |url: String| is_url(&url) && without_password(&url) != url;
+    let store = std::env::var("SPRAG_STORE").is_ok_and(has_password).then_some("SPRAG_STORE");
+    ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"]
+        .into_iter()
+        .chain(store)
+        .chain(is_postgres.then_some("PGPASSWORD"))
+        .map(String::from)
+}
 
 /// A run with its scheduler, up to date with its journal.
 pub(crate) struct Opened {
@@ -70,7 +79,9 @@ impl Opened {
             return Ok(Driving::stopped(engine.store(), self.summary.report(&owned.run, false).into(), seq));
         }
         check_run_limits(&options.limits, &self.workflow)?;
-        if let Err(fault) = self.prepare_host(engine.registry(), first.is_some()).await {
+        let is_here_to_stay = first.is_none() && options.role == Role::Alone;
+        super::place::check_host(self.summary.host.as_deref().filter(|_| is_here_to_stay))?;
+        if let Err(fault) = self.prepare_host(engine.registry(), is_here_to_stay).await {
             return owned.pause_for(self.summary, fault).await;
         }
         let claim = match &self.creation.thread {
@@ -106,9 +117,10 @@ impl Opened {
         Ok(Driving::spawn((run, engine.store().clone()), Some(control), (feed, seq), driver.run()))
     }
 
-    async fn prepare_host(&self, registry: &Registry, is_cancel: bool) -> Result<(), Error> {
+    /// A cancel does without the workspace, and so does a worker, until a step needs it.
+    async fn prepare_host(&self, registry: &Registry, needs_workspace: bool) -> Result<(), Error> {
         end_cut_ops(registry, &self.creation.nonce, &self.summary).await?;
-        if !is_cancel && !Path::new(&self.creation.workspace).is_dir() {
+        if needs_workspace && !Path::new(&self.creation.workspace).is_dir() {
             let message = format!("the run's workspace `{}` is gone", self.creation.workspace);
             return Err(
                 Error::new(Code::InvalidResource, message).hint("put the folder back, or link its new place there")
@@ -137,7 +149,7 @@ impl Opened {
                 is_confined: creation.tenant.is_some(),
             },
             tenant: creation.tenant,
-            hidden_variables: hidden.chain(COLLECTOR_HEADERS.map(String::from)).collect(),
+            hidden_variables: hidden.chain(own_credentials(owned.engine.lease().is_some())).collect(),
             secrets: secrets.values(),
             slot: Slot::new(options.budget.as_ref().map(|budget| budget.vacancies.clone())),
             requests: sender,

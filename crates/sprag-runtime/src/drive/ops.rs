@@ -77,7 +77,7 @@ fn reply<T>(to: oneshot::Sender<T>, value: T) {
 
 impl Driver {
     pub(super) fn start_op(&mut self, mut start: Start) {
-        let (args, needs) = (std::mem::take(&mut start.args), start.needs);
+        let (needs, args) = (self.place(&start), std::mem::take(&mut start.args));
         let waits = start.effect != Effect::Read || self.log.durability == Durability::Sync;
         let parcel = self.ops.parcels.get(&start.step).cloned();
         let job = Arc::new(Job::new(self.ops.surroundings.clone(), start, parcel));
@@ -102,6 +102,9 @@ impl Driver {
     }
 
     pub(super) fn launch(&mut self, job: Arc<Job>, args: Value) {
+        if let Err(lost) = self.owned.engine.store().check_held(&self.owned.run) {
+            self.fail_host(lost);
+        }
         let Some(started) = self.ops.current(&job) else { return };
         let step = &job.start.step;
         let may_run = self.stage.is_going() && !self.machine.is_stopping(step);

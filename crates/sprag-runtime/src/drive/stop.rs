@@ -55,6 +55,12 @@ impl Stage {
     }
 }
 
+/// If this can be recorded, a store that was out of reach is back, and a server can go on without anybody's help.
+pub(crate) fn paused_for(fault: Error, is_served: bool) -> Body {
+    let unasked = is_served && fault.code == Code::StoreUnreachable;
+    Body::RunPaused { error: (!unasked).then_some(fault), unasked }
+}
+
 impl Driver {
     pub(super) fn pause(&mut self, grace: Duration) {
         let until = self.now.after(grace);
@@ -181,7 +187,7 @@ impl Driver {
         let parked = |status| Body::RunParked { status, deadline, paused };
         let body = match (self.log.summary.parked_status(), self.fault.take()) {
             _ if self.machine.is_final() => return,
-            (_, Some(error)) => Body::RunPaused { error: Some(error), unasked: false },
+            (_, Some(error)) => self.paused_here(error),
             (Status::Uncertain, None) => parked(Status::Uncertain),
             _ if is_paused || self.log.summary.waits.is_empty() => {
                 Body::RunPaused { error: None, unasked: !self.is_pause_asked }

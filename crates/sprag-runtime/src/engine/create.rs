@@ -11,10 +11,10 @@ use sprag_core::{Address, Code, Error, Map, Value};
 use super::{Engine, random};
 use crate::drive::{Opened, preflight};
 use crate::journal::{Encoded, Standing, progress};
-use crate::queues::QUEUED;
+use crate::queues::{QUEUED, WAKES};
 use crate::request::{Caller, Done, in_flight};
 use crate::store::{Append, Conflict, Fence, RecordChange, RunChange, RunRow, outer_key};
-use crate::{Batch, DriveOptions, Driving};
+use crate::{Batch, DriveOptions, Driving, Role};
 
 /// The longest id of a run or a thread, in bytes.
 const MAX_NAME: usize = 200;
@@ -42,6 +42,8 @@ pub struct NewRun {
     /// For a rerun, that of the run before it. A tenant's engine has its own way.
     pub(crate) tenant: Option<String>,
     pub(crate) parent: Option<String>,
+    /// For a rerun, the host that the run before it stayed on.
+    pub(crate) host: Option<String>,
 }
 
 /// An id that no run has yet.
@@ -56,6 +58,14 @@ impl FreshId {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// Who is to drive a new run.
+#[derive(Clone, Copy, PartialEq)]
+enum Driver {
+    Nobody,
+    Caller,
+    Workers,
 }
 
 pub enum Submitted {
@@ -82,6 +92,7 @@ impl NewRun {
             slot,
             mark,
             traceparent: None,
+            host: None,
             tenant,
             parent,
         }
@@ -91,6 +102,11 @@ impl NewRun {
     pub fn check(&self, registry: Option<&crate::Registry>) -> Result<(), Error> {
         self.creation()?;
         registry.map_or(Ok(()), |registry| preflight(&self.workflow, registry))
+    }
+
+    /// Whether another process could follow it and take it over. A cluster leaves any other run where it was started.
+    pub fn can_move(&self) -> bool {
+        self.batch.is_some() || self.durability.unwrap_or(self.workflow.durability) != Durability::None
     }
 
     fn creation(&self) -> Result<Creation, Error> {
@@ -137,6 +153,7 @@ impl NewRun {
             goal: self.goal.clone(),
             slot: self.slot.clone(),
             served: false,
+            host: self.host.clone(),
             mark: self.mark.clone(),
             traceparent: self.traceparent.clone(),
         })
@@ -159,15 +176,22 @@ pub(crate) fn check_run_limits(limits: &Limits, workflow: &Workflow) -> Result<(
 impl Engine {
     /// Records a run without driving it, and returns its id.
     pub async fn record(&self, new: NewRun) -> Result<String, Error> {
-        Ok(self.create(&new, false).await?.0)
+        Ok(self.create(&new, Driver::Nobody).await?.0)
+    }
+
+    /// Records a run for the workers of a cluster, and returns its id.
+    pub async fn enqueue(&self, new: NewRun) -> Result<String, Error> {
+        Ok(self.create(&new, Driver::Workers).await?.0)
     }
 
     /// Records a run and drives it. If its id is taken by the same request, that run is resumed.
     pub async fn start(&self, new: NewRun, options: DriveOptions) -> Result<Driving, Error> {
-        match self.create(&new, true).await? {
+        let driver = if options.role == Role::Client { Driver::Workers } else { Driver::Caller };
+        match self.create(&new, driver).await? {
             (run, None) => {
                 self.resume_as(&run, DriveOptions { limits: new.limits, ..options }, None, Some(new.workflow)).await
             }
+            (run, Some(_)) if driver == Driver::Workers => Ok(self.follow_workers(&run, 1, options)),
             (run, Some(first)) => self.of_tenant(new.tenant.as_deref()).drive_new(&run, new, first, options).await,
         }
     }
@@ -214,8 +238,9 @@ impl Engine {
     }
 
     /// The run's id, and its first event unless it was there already.
-    async fn create(&self, new: &NewRun, own: bool) -> Result<(String, Option<Event>), Error> {
-        let creation = new.creation()?;
+    async fn create(&self, new: &NewRun, driver: Driver) -> Result<(String, Option<Event>), Error> {
+        let (creation, own) =
+            (Creation { served: driver == Driver::Workers, ..new.creation()? }, driver == Driver::Caller);
         let run = new.id.clone().map_or_else(|| FreshId::new().map(|id| id.0), Ok)?;
         // A run that exists may be past the steps that need what is missing.
         if own
@@ -297,7 +322,7 @@ fn first_append(run: &str, first: &Event, own: bool) -> Result<(Append, Summary)
     let mut progress = progress(&summary)?;
     // A run that is driven at once waits for nothing, and must not count against those that do.
     let queued = outer_key(summary.origin.tenant.as_deref(), QUEUED);
-    progress.places.retain(|place| !own || place.queue != queued);
+    progress.places.retain(|place| !own || ![&queued, WAKES].contains(&&*place.queue));
     let row = RunRow {
         id: run.to_owned(),
         workflow: summary.workflow.clone(),

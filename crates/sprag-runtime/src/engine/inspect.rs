@@ -28,6 +28,9 @@ pub struct Listed {
     /// Only of a batch.
     #[serde(skip)]
     pub rows: Option<RowCount>,
+    /// The host of a cluster that it stays on.
+    #[serde(skip)]
+    pub host: Option<String>,
 }
 
 /// As last recorded: `running` also after the owner has died.
@@ -42,26 +45,34 @@ pub(crate) fn sums_of(row: &RunRow) -> Result<Sums, Error> {
     from_record(row.progress.summary.as_bytes(), || format!("the summary of the run `{}`", row.id))
 }
 
-fn listed(store: &dyn Store, mut row: RunRow) -> Result<Listed, Error> {
-    let mut status = status_of(&row)?;
-    if status == Status::Running && !store.is_owned(&row.id)? {
-        // Its owner may have finished since the row was read.
-        row = store.run(&row.id)?.unwrap_or(row);
-        status = Some(status_of(&row)?).filter(|status| *status != Status::Running).unwrap_or(Status::Paused);
+impl Listed {
+    /// Its status is `running` also after its owner has died.
+    pub fn as_recorded(row: RunRow) -> Result<Self, Error> {
+        let (Sums { usage, marks, rows, host, .. }, status) = (sums_of(&row)?, status_of(&row)?);
+        let RunRow { id: run, workflow, tenant, parent, created_at, progress } = row;
+        Ok(Self {
+            run,
+            workflow,
+            status,
+            tenant,
+            parent,
+            created_at,
+            updated_at: progress.updated_at,
+            usage,
+            marks,
+            rows,
+            host,
+        })
     }
-    let (Sums { usage, marks, rows, .. }, updated_at) = (sums_of(&row)?, row.progress.updated_at);
-    Ok(Listed {
-        run: row.id,
-        workflow: row.workflow,
-        status,
-        tenant: row.tenant,
-        parent: row.parent,
-        created_at: row.created_at,
-        updated_at,
-        usage,
-        marks,
-        rows,
-    })
+}
+
+fn listed(store: &dyn Store, row: RunRow) -> Result<Listed, Error> {
+    if status_of(&row)? != Status::Running || store.is_owned(&row.id)? {
+        return Listed::as_recorded(row);
+    }
+    // Its owner may have finished since the row was read.
+    let listed = Listed::as_recorded(store.run(&row.id)?.unwrap_or(row))?;
+    Ok(Listed { status: if listed.status == Status::Running { Status::Paused } else { listed.status }, ..listed })
 }
 
 impl Standing {
@@ -205,7 +216,7 @@ impl Engine {
         Ok(Watcher::of_run(self.store().clone(), run, self.bell(run, keeps_live), after))
     }
 
-    pub(crate) async fn row(&self, run: &str) -> Result<RunRow, Error> {
+    pub async fn row(&self, run: &str) -> Result<RunRow, Error> {
         let run = run.to_owned();
         self.with_store(move |store| store.run(&run)?.ok_or_else(|| unknown_run(&run))).await
     }

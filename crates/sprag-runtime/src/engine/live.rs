@@ -12,8 +12,9 @@ use super::{Engine, Owned, locked};
 use crate::drive::{Control, Sender};
 use crate::journal::Feed;
 use crate::request::Letter;
+use crate::store::{Alarm, Topic};
 
-/// How often the inbox is looked at.
+/// How often the inbox is looked at, if the store announces nothing.
 pub(super) const INBOX_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
@@ -43,13 +44,14 @@ struct Watched {
     keepers: usize,
 }
 
-/// Tells a watcher when this engine starts or stops owning a run.
+/// Tells a watcher when this engine starts or stops owning a run, or the store has news of it.
 pub(crate) struct Bell {
     engine: Engine,
     run: String,
     keeps_live: bool,
     feed: watch::Receiver<Option<Arc<Feed>>>,
     taken: Weak<Feed>,
+    alarm: Alarm,
 }
 
 impl Driver {
@@ -94,13 +96,21 @@ impl Engine {
         watched.keepers += usize::from(keeps_live);
         driver.into_iter().filter(|_| keeps_live).for_each(|driver| driver.tell(Control::KeepLive(true)));
         let feed = watched.feed.subscribe();
-        Bell { engine: self.clone(), run: run.to_owned(), keeps_live, feed, taken: Weak::new() }
+        Bell {
+            engine: self.clone(),
+            run: run.to_owned(),
+            keeps_live,
+            feed,
+            taken: Weak::new(),
+            alarm: self.alarm(Topic::Run(run)),
+        }
     }
 
     /// Carries letters to the runs that this engine drives, for as long as there are any.
     async fn carry_letters(self, alive: Arc<()>) {
+        let mut alarm = self.alarm(Topic::Records("inbox"));
         loop {
-            tokio::time::sleep(INBOX_POLL).await;
+            alarm.wait(INBOX_POLL).await;
             // Taken before the reading: a driver that starts later may follow one that has acted on these letters.
             let senders: HashMap<String, Sender> = {
                 let live = self.live();
@@ -109,6 +119,9 @@ impl Engine {
                 }
                 live.drivers.iter().map(|(run, driver)| (run.clone(), driver.sender.clone())).collect()
             };
+            for (run, sender) in &senders {
+                self.store.check_held(run).unwrap_or_else(|lost| drop(sender.send(Control::Fault(lost))));
+            }
             // A driver that is stopping leaves its letters to the next owner.
             match self.with_store(|store| Letter::read(&**store, None)).await {
                 Ok(letters) => letters.into_iter().for_each(|(run, letter)| {
@@ -160,11 +173,11 @@ impl Bell {
         Some(feed)
     }
 
-    /// Until it rings, or for `most`.
-    pub async fn wait(&mut self, most: Duration) {
+    /// Until it rings, or for `poll` if the store announces nothing.
+    pub async fn wait(&mut self, poll: Duration) {
         tokio::select! {
             Ok(()) = self.feed.changed() => {}
-            () = tokio::time::sleep(most) => {}
+            () = self.alarm.wait(poll) => {}
         }
     }
 }

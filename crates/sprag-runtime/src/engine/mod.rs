@@ -2,6 +2,7 @@
 
 mod board;
 mod create;
+mod delegate;
 mod inspect;
 mod jobs;
 mod live;
@@ -31,7 +32,7 @@ pub(crate) use rerun::history;
 
 use crate::Registry;
 use crate::journal::{Observer, Writer};
-use crate::store::{Append, RecordChange, Scope, Store, TenantStore};
+use crate::store::{Alarm, Append, RecordChange, Scope, Store, TenantStore, Topic};
 
 /// How many checked workflows are kept for runs that are resumed.
 const KEPT_WORKFLOWS: usize = 16;
@@ -77,6 +78,15 @@ impl Engine {
 
     pub fn registry(&self) -> &Arc<Registry> {
         &self.shared.registry
+    }
+
+    /// See `Store::lease`.
+    pub fn lease(&self) -> Option<std::time::Duration> {
+        self.store.lease()
+    }
+
+    pub fn alarm(&self, topic: Topic<'_>) -> Alarm {
+        Alarm::new(&*self.store, topic)
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {

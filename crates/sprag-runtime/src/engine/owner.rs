@@ -22,7 +22,12 @@ pub(crate) struct Owned {
     /// That of the run's tenant, whoever asked for it.
     pub engine: Engine,
     pub run: String,
-    fence: Fence,
+    pub fence: Fence,
+}
+
+pub(super) fn busy(run: &str) -> Error {
+    Error::new(Code::RunBusy, format!("the run is busy: another process is driving `{run}`"))
+        .hint(format!("watch it with `sprag events {run} --follow`, or stop it with `sprag pause {run}`"))
 }
 
 impl Engine {
@@ -47,10 +52,7 @@ impl Engine {
             }
             let is_running = status_of(&self.row(run).await?)? == Status::Running;
             if !waits && began.elapsed() > if is_running { MOMENT } else { LONG_MOMENT } {
-                return Err(Error::new(Code::RunBusy, format!("the run is busy: another process is driving `{run}`"))
-                    .hint(format!(
-                        "watch it with `sprag events {run} --follow`, or stop it with `sprag pause {run}`"
-                    )));
+                return Err(busy(run));
             }
             tokio::time::sleep(if waits { INBOX_POLL } else { POLL }).await;
         }

@@ -12,7 +12,7 @@ use super::{Engine, Owned, random, status_of};
 use crate::drive::Control;
 use crate::journal::{from_record, to_record};
 use crate::request::{Action, Done, Letter, PATIENCE, Request, reply_key};
-use crate::store::RecordChange;
+use crate::store::{RecordChange, Topic};
 
 pub(super) enum Posted {
     /// The owner has recorded it.
@@ -56,11 +56,11 @@ impl Engine {
     }
 
     async fn write_letter(&self, run: &str, request: &Request) -> Result<Posted, Error> {
-        let key = Letter::key(run, &random(8)?);
+        let (key, mut alarm) = (Letter::key(run, &random(8)?), self.alarm(Topic::Run(run)));
         self.change(vec![RecordChange { key: key.clone(), expect: None, value: Some(to_record(request)?) }]).await?;
         let began = Instant::now();
         loop {
-            tokio::time::sleep(POLL).await;
+            alarm.wait(POLL).await;
             let wanted = key.clone();
             if self.with_store(move |store| store.record(&wanted)).await?.is_none() {
                 return self.take_reply(run, request, &key).await.map(Posted::Taken);

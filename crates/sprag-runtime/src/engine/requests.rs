@@ -13,10 +13,11 @@ use super::unowned::is_idle;
 use super::{Engine, check_run_limits};
 use crate::journal::Standing;
 use crate::request::{Action, Caller, Done, Request, has_ended, judge};
-use crate::{DriveOptions, Driven, Verdict};
+use crate::store::Topic;
+use crate::{DriveOptions, Driven, Role, Verdict};
 
 /// How long `cancel` and `pause` wait for another process, beyond any grace.
-const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_CHANNEL: usize = 200;
 const MAX_LISTED: usize = 20;
 
@@ -120,7 +121,7 @@ impl Engine {
     }
 
     /// Cancels a step, or with the root address the run, and returns when that has stopped. If nobody drives the run,
-    /// this process runs its `finally`.
+    /// this process runs its `finally`, or in a cluster a worker does.
     pub async fn cancel(&self, run: &str, step: &Address, by: &Caller) -> Result<Driven, Error> {
         let driven = self.stop(run, step, by).await?;
         // The batch may have waited for this row alone.
@@ -143,10 +144,16 @@ impl Engine {
                 _ => {}
             }
             if let Posted::Unowned(owned) = self.post(run, &request).await? {
+                let is_for_cluster = || self.pinned(&standing.creation).is_ok_and(|workflow| workflow.is_for_cluster);
+                let is_workers = standing.summary.is_served && self.lease().is_some() && is_for_cluster();
+                let options = options.in_role(if is_workers { Role::Client } else { Role::Alone });
                 let driven = self.drive_owned(owned, options, Some(request), None).await?.end().await?;
                 return match driven.report.status {
                     Status::Completed | Status::Failed if step.is_root() => {
                         Err(has_ended(&self.standing(run).await?.summary))
+                    }
+                    Status::Paused if step.is_root() && is_workers && driven.tally.is_none() => {
+                        self.await_worker(run).await
                     }
                     _ => Ok(driven),
                 };
@@ -196,7 +203,7 @@ impl Engine {
         patience: Duration,
         is_enough: impl Fn(&Summary) -> bool,
     ) -> Result<Summary, Error> {
-        let began = Instant::now();
+        let (began, mut alarm) = (Instant::now(), self.alarm(Topic::Run(run)));
         loop {
             let is_owned;
             (standing, is_owned) = self.look(run, Some(standing)).await?;
@@ -211,7 +218,7 @@ impl Engine {
                     Error::new(Code::NotSettled, message).hint(format!("`sprag status {run}` shows when it has"))
                 );
             }
-            tokio::time::sleep(POLL).await;
+            alarm.wait(POLL).await;
         }
     }
 }

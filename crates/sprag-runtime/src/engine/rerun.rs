@@ -8,7 +8,7 @@ use sprag_core::journal::{Creation, Event, History, Rerun};
 use sprag_core::plan::Workflow;
 use sprag_core::{Address, Code, Error, Map, Value};
 
-use super::{Engine, NewRun, status_of};
+use super::{Engine, Listed, NewRun};
 use crate::Batch;
 use crate::journal::{Events, Standing, Turn, from_record, to_record};
 use crate::store::{RecordChange, Store};
@@ -86,7 +86,7 @@ impl NewRun {
 impl Engine {
     /// A new run from the final run `of`, with `workflow`, which `Engine::creation` helps to find again.
     pub async fn rerun_of(&self, of: &str, workflow: Arc<Workflow>) -> Result<NewRun, Error> {
-        let status = status_of(&self.row(of).await?)?;
+        let Listed { status, host, .. } = Listed::as_recorded(self.row(of).await?)?;
         if !status.is_final() {
             return Err(Error::new(
                 Code::InvalidRequest,
@@ -101,6 +101,7 @@ impl Engine {
         Ok(NewRun {
             thread: earlier.thread,
             tenant: earlier.tenant,
+            host,
             goal: earlier.goal,
             slot: earlier.slot,
             limits: earlier.limits,

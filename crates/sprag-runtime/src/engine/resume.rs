@@ -11,7 +11,7 @@ use crate::drive::Opened;
 use crate::journal::Standing;
 use crate::request::{Action, Request};
 use crate::store::RunRow;
-use crate::{DriveOptions, Driving};
+use crate::{DriveOptions, Driving, Role};
 
 enum Found {
     Run(Box<Opened>),
@@ -47,10 +47,10 @@ impl Engine {
         &self,
         run: &str,
         options: DriveOptions,
-        is_wanted: impl FnOnce(&RunRow) -> bool,
+        is_wanted: impl AsyncFnOnce(&RunRow) -> Result<bool, Error>,
     ) -> Result<Option<Driving>, Error> {
         let Some(owned) = self.try_own(run).await? else { return Ok(None) };
-        if !is_wanted(&self.row(run).await?) {
+        if !is_wanted(&self.row(run).await?).await? {
             return Ok(None);
         }
         self.drive_owned(owned, options, None, None).await.map(Some)
@@ -66,6 +66,9 @@ impl Engine {
     ) -> Result<Driving, Error> {
         if status_of(&self.row(run).await?)?.is_final() {
             return self.look_back(run, self.standing(run).await?, &options).await;
+        }
+        if options.role == Role::Client {
+            return self.delegate(run, options).await;
         }
         let owned = self.own(run, options.wait_for_owner).await?;
         self.drive_owned(owned, options, first, workflow).await

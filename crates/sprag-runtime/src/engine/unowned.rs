@@ -103,7 +103,10 @@ impl Owned {
         for job in repaired.map(|(job, _)| job.clone()).collect::<Vec<_>>() {
             log.record(&job, Body::WaitDecided { decision: Decision::Over, by: by.name.clone() });
         }
-        if !matches!(log.summary.status, Status::Queued | Status::Running) {
+        // One that is queued is queued again, which reminds a cluster of it.
+        if log.summary.status != Status::Running
+            && (log.summary.status != Status::Queued || self.engine.lease().is_some())
+        {
             log.record(&Address::root(), Body::RunQueued);
         }
         Ok(())

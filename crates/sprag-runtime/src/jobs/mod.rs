@@ -21,6 +21,6 @@ pub(crate) use remarks::addressee;
 pub use spec::WORKERS;
 
 pub fn register(registry: &mut crate::Registry) {
-    registry.add(spec::Job);
-    parts::ALL.into_iter().for_each(|part| registry.add(part));
+    registry.add_local(spec::Job);
+    parts::ALL.into_iter().for_each(|part| registry.add_local(part));
 }

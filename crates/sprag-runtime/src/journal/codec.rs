@@ -47,6 +47,8 @@ pub(crate) struct Sums {
     pub marks: Marks,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<RowCount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 pub(crate) fn progress(summary: &Summary) -> Result<Progress, Error> {
@@ -56,6 +58,7 @@ pub(crate) fn progress(summary: &Summary) -> Result<Progress, Error> {
         events: summary.seq,
         marks: summary.marks.clone(),
         rows: summary.origin.rows,
+        host: summary.host.clone(),
     };
     let sums = serde_json::to_string(&sums).map_err(unwritable)?;
     let (status, places) = (summary.status.as_str().into(), crate::queues::places(summary));

@@ -90,6 +90,14 @@ impl Feed {
         self.changed.notify_waiters();
     }
 
+    /// For a feed that holds no events, since another process makes them: the journal has those up to `seq`.
+    pub fn skip_to(&self, seq: u64) {
+        let mut ring = self.ring();
+        (ring.before, ring.stored) = (seq, seq);
+        drop(ring);
+        self.changed.notify_waiters();
+    }
+
     pub fn close(&self) {
         self.ring().is_closed = true;
         self.changed.notify_waiters();

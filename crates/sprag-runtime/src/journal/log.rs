@@ -55,6 +55,10 @@ pub(crate) struct Log {
     kept_values: HashSet<Address>,
 }
 
+pub(crate) fn not_owned(run: &str) -> Error {
+    Error::new(Code::StoreFailed, format!("this process no longer owns the run `{run}`"))
+}
+
 impl Log {
     pub fn new(writer: Writer, run: &str, fence: Fence, summary: Summary, durability: Durability) -> Self {
         Self {
@@ -252,7 +256,7 @@ impl Log {
             Conflict::Record(key) => self.turn.as_ref().and_then(|turn| turn.refusal(key)).unwrap_or_else(|| {
                 Error::new(Code::StoreFailed, format!("another process changed the record `{key}`"))
             }),
-            _ => Error::new(Code::StoreFailed, format!("this process no longer owns the run `{}`", self.run)),
+            _ => not_owned(&self.run),
         }
     }
 

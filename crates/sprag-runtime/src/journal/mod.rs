@@ -11,7 +11,7 @@ mod writer;
 pub(crate) use codec::{Encoded, Standing, Sums, progress};
 pub use codec::{Events, from_record, to_record};
 pub(crate) use feed::Feed;
-pub(crate) use log::Log;
+pub(crate) use log::{Log, not_owned};
 pub(crate) use turn::Turn;
 pub use watch::{Seen, Watcher};
 pub(crate) use writer::Writer;

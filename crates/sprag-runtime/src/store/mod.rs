@@ -4,19 +4,29 @@
 //! versioned records, and it knows who owns each run and which queues it stands in. Its calls block, so the engine makes
 //! them off the async threads.
 
+mod address;
+mod copy;
 mod memory;
+mod news;
 mod pack;
+mod postgres;
 mod rules;
 mod sqlite;
 mod tenant;
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sprag_core::{Error, Time};
+use sprag_core::{Code, Error, Time};
+use tokio::sync::watch;
 
+pub use address::StoreAddress;
+pub use copy::copy;
 pub use memory::MemoryStore;
+pub use news::{Alarm, Topic};
 pub use pack::{pack, unpack};
+pub use postgres::{PostgresStore, PostgresUrl};
 pub(crate) use rules::unknown_run;
 pub use sqlite::SqliteStore;
 pub use tenant::Scope;
@@ -169,7 +179,7 @@ pub enum ParentFilter {
     Of(String),
 }
 
-/// Errors have the code `store_failed`, `store_damaged` or `store_too_new`. Damage is never reported as "not found".
+/// Errors have the code `store_failed`, `store_unreachable`, `store_damaged` or `store_too_new`. Damage is never reported as "not found".
 pub trait Store: Send + Sync + 'static {
     /// Commits all of `appends` that have no conflict in one transaction, in order, and returns when it is on disk.
     /// After an error, none of them may be counted on, and no run that they would have made is owned.
@@ -207,6 +217,34 @@ pub trait Store: Send + Sync + 'static {
 
     /// Whether the run has a live owner. Asking never gets in the way of one that is taking it.
     fn is_owned(&self, run: &str) -> Result<bool, Error>;
+
+    /// Those of `runs` that have no live owner. A damaged run is among them, so that it holds up no other.
+    fn unowned(&self, mut runs: Vec<String>) -> Result<Vec<String>, Error> {
+        runs.retain(|run| !self.is_owned(run).is_ok_and(|is_owned| is_owned));
+        Ok(runs)
+    }
+
+    /// For how long an owner that says nothing keeps its runs, if several machines can share the store.
+    fn lease(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Fails if this handle may have lost a run that it took. It does not block.
+    fn check_held(&self, _run: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// For `Alarm`. `None` if the store announces nothing.
+    fn subscribe(&self, _topic: Topic<'_>) -> Option<watch::Receiver<()>> {
+        None
+    }
+
+    /// Up to `limit` runs that stand in one of `queues`, and whose time for a reminder is not after `until`. That time
+    /// is first the run's rank, and each reminder puts it off for longer, from five seconds to five minutes. Each goes
+    /// to one caller. Only a store with a `lease` has them.
+    fn reminders(&self, _queues: &[String], _until: Time, _limit: usize) -> Result<Vec<String>, Error> {
+        Err(Error::new(Code::Internal, "this store has no reminders"))
+    }
 
     /// The folder of its files, if it has one on this machine. Their names start with `journal.`.
     fn folder(&self) -> Option<&Path> {

@@ -81,12 +81,22 @@ pub fn unpack<'a>(line: &'a [u8], store: &dyn Store) -> Result<Cow<'a, [u8]>, Er
         };
         out.extend_from_slice(&rest[..at]);
         let end = at + 1 + DIGITS;
-        let Some(Ok(hash)) = rest.get(at + 1..end).map(blake3::Hash::from_hex) else {
-            return Err(Error::new(Code::StoreDamaged, "an event holds a malformed reference to a large value")
-                .hint("restore the store from a backup"));
-        };
+        let hash = hash_at(rest, at)?;
         *done += end;
-        texts.push((Cow::Owned(store.blob(hash.as_bytes())?), 0));
+        texts.push((Cow::Owned(store.blob(&hash)?), 0));
     }
     Ok(Cow::Owned(out))
+}
+
+/// The blobs that `text` itself refers to.
+pub(super) fn references(text: &[u8]) -> Result<Vec<[u8; 32]>, Error> {
+    memchr::memchr_iter(REFERENCE, text).map(|at| hash_at(text, at)).collect()
+}
+
+fn hash_at(text: &[u8], at: usize) -> Result<[u8; 32], Error> {
+    match text.get(at + 1..at + 1 + DIGITS).map(blake3::Hash::from_hex) {
+        Some(Ok(hash)) => Ok(hash.into()),
+        _ => Err(Error::new(Code::StoreDamaged, "an event holds a malformed reference to a large value")
+            .hint("restore the store from a backup")),
+    }
 }

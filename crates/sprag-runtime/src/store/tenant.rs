@@ -2,18 +2,20 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use sprag_core::Error;
+use tokio::sync::watch;
 
 use super::{
-    Append, Chunk, Conflict, Fence, Queued, Record, RunChange, RunFilter, RunRow, Store, Stretch, unknown_run,
+    Append, Chunk, Conflict, Fence, Queued, Record, RunChange, RunFilter, RunRow, Store, Stretch, Topic, unknown_run,
 };
 
 const PREFIX: &str = "tenant/";
 /// It sorts after the keys of all tenants, whose names are ASCII.
 const PAST_TENANTS: &str = "tenant/\u{10ffff}";
-/// Requests to runs are found by the run's id, and one reader carries those of all tenants.
-const SHARED: [&str; 2] = ["inbox/", "reply/"];
+/// Requests to runs and wake-ups are found by the run's id, and one reader carries those of all tenants.
+const SHARED: [&str; 3] = ["inbox/", "reply/", crate::queues::WAKES];
 
 /// Whose runs can be seen.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -80,7 +82,7 @@ impl TenantStore {
 
     /// The keys of no tenant have no prefix, so those of the tenants lie among them.
     fn is_foreign(&self, outer: &str) -> bool {
-        self.scope.tenant().is_none() && outer.starts_with(PREFIX)
+        outer == crate::queues::WAKES || self.scope.tenant().is_none() && outer.starts_with(PREFIX)
     }
 
     fn has(&self, run: &str) -> Result<bool, Error> {
@@ -153,6 +155,26 @@ impl Store for TenantStore {
 
     fn is_owned(&self, run: &str) -> Result<bool, Error> {
         Ok(self.has(run)? && self.whole.is_owned(run)?)
+    }
+
+    /// The caller has them from the tenant's own queues.
+    fn unowned(&self, runs: Vec<String>) -> Result<Vec<String>, Error> {
+        self.whole.unowned(runs)
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        self.whole.lease()
+    }
+
+    fn check_held(&self, run: &str) -> Result<(), Error> {
+        self.whole.check_held(run)
+    }
+
+    fn subscribe(&self, topic: Topic<'_>) -> Option<watch::Receiver<()>> {
+        match topic {
+            Topic::Queue(name) => self.whole.subscribe(Topic::Queue(&self.outer(name))),
+            Topic::Run(_) | Topic::Records(_) => self.whole.subscribe(topic),
+        }
     }
 
     fn folder(&self) -> Option<&Path> {

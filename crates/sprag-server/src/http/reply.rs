@@ -41,7 +41,7 @@ pub(crate) fn status_of(error: &Error) -> StatusCode {
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
         Code::TooMany => StatusCode::TOO_MANY_REQUESTS,
-        Code::ShuttingDown | Code::StoreFailed => StatusCode::SERVICE_UNAVAILABLE,
+        Code::ShuttingDown | Code::StoreFailed | Code::StoreUnreachable => StatusCode::SERVICE_UNAVAILABLE,
         Code::StoreDamaged | Code::StoreTooNew | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         // The request is sound, and the workflow or something that it needs on the host is not.
         _ => StatusCode::FAILED_DEPENDENCY,

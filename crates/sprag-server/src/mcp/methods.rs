@@ -132,7 +132,10 @@ async fn call(Peer { client, wait, .. }: Peer, request: &Request, outbox: &Outbo
         None => workflows::call(&call, workflow_of(&call.client, name).await?, arguments).await,
     };
     Ok(result.unwrap_or_else(|error| {
-        if matches!(error.code, Code::Internal | Code::StoreFailed | Code::StoreDamaged | Code::StoreTooNew) {
+        if matches!(
+            error.code,
+            Code::Internal | Code::StoreFailed | Code::StoreUnreachable | Code::StoreDamaged | Code::StoreTooNew
+        ) {
             call.client.server.life.problem(&format!("the tool `{name}`"), &error);
         }
         outcome::refusal(&error)

@@ -32,7 +32,8 @@ const LONGEST_NAP: Duration = Duration::from_millis(250);
 const WAITING_NAP: Duration = Duration::from_millis(50);
 const FAULT_NAP: Duration = Duration::from_secs(5);
 /// These say nothing about a slot, so it is not given up.
-const FAULTS: [Code; 4] = [Code::StoreFailed, Code::StoreDamaged, Code::StoreTooNew, Code::Internal];
+const FAULTS: [Code; 5] =
+    [Code::StoreFailed, Code::StoreUnreachable, Code::StoreDamaged, Code::StoreTooNew, Code::Internal];
 
 #[derive(Clone)]
 pub(crate) struct Schedule {

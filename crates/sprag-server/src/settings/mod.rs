@@ -1,6 +1,7 @@
 //! The keys of `sprag.yaml` that concern a server.
 
 mod schedules;
+mod temporal;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,9 +9,9 @@ use std::time::Duration;
 
 use sprag_core::plan::Files;
 use sprag_core::resources::{Piece, expand, pieces};
-use sprag_core::source::{self, Diagnostics, Entry, Node, NodeKind};
+use sprag_core::source::{self, Diagnostics, Entry, Node, NodeKind, Span};
 use sprag_core::{Value, suggest};
-use sprag_runtime::{Disk, Registry};
+use sprag_runtime::{Disk, Registry, cluster};
 
 use crate::schedule::Schedule;
 
@@ -24,6 +25,7 @@ pub(crate) struct Settings {
     pub schedules: Vec<Schedule>,
     pub duplicate_window: Duration,
     pub capacity: Capacity,
+    pub temporal: Option<cluster::Settings>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -49,6 +51,7 @@ impl Default for Settings {
             schedules: Vec::new(),
             duplicate_window: Duration::from_secs(60),
             capacity: Capacity { running: 1000, queued: 10_000, streams: 1000 },
+            temporal: None,
         }
     }
 }
@@ -124,9 +127,14 @@ impl Reader<'_> {
             }
             settings.duplicate_window = window;
         }
+        settings.temporal = top.get("temporal").and_then(|node| self.temporal(node, home));
+        // In a cluster, every run goes through the queue.
+        let least_queued = top.get("temporal").is_some().into();
         if let Some(node) = top.get("capacity").filter(|node| self.0.keys(node, &["running", "queued", "streams"])) {
             let Capacity { running, queued, streams } = &mut settings.capacity;
-            for (key, least, place) in [("running", 1, running), ("queued", 0, queued), ("streams", 1, streams)] {
+            for (key, least, place) in
+                [("running", 1, running), ("queued", least_queued, queued), ("streams", 1, streams)]
+            {
                 *place =
                     node.get(key).and_then(|it| self.integer(it, least, 1_000_000)).map_or(*place, |it| it as usize);
             }
@@ -142,13 +150,14 @@ impl Reader<'_> {
         if entries.len() > most {
             self.0.error(node.span, format!("there may be {most} {what} at most"));
         }
-        let is_name = |name: &str| {
-            (1..=MAX_NAME).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
-        };
-        for entry in entries.iter().filter(|entry| !is_name(&entry.key)) {
-            self.0.error(entry.key_span, format!("a name here is 1 to {MAX_NAME} letters, digits and `_-.`"));
-        }
+        entries.iter().for_each(|entry| self.check_name(&entry.key, entry.key_span, MAX_NAME));
         entries
+    }
+
+    fn check_name(&mut self, name: &str, span: Span, most: usize) {
+        if !(1..=most).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+            self.0.error(span, format!("a name here is 1 to {most} letters, digits and `_-.`"));
+        }
     }
 
     fn tenant(&mut self, Entry { key, value, .. }: &Entry, home: &Path) -> Option<Tenant> {

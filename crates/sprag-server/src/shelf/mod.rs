@@ -170,9 +170,13 @@ impl Shelf {
         }
         contents.settings_problem = problem;
         let Some(settings) = settings else { return };
-        if old.is_some_and(|old| old.settings.tenants != settings.tenants || old.settings.capacity != settings.capacity)
-        {
-            let message = "`tenants` or `capacity` has changed, which takes effect when the server is started again";
+        if old.is_some_and(|old| {
+            old.settings.tenants != settings.tenants
+                || old.settings.capacity != settings.capacity
+                || old.settings.temporal != settings.temporal
+        }) {
+            let message =
+                "`tenants`, `capacity` or `temporal` has changed, which takes effect when the server is started again";
             self.life.tell(Note::Problem(Error::new(Code::InvalidResource, message)));
         }
         contents.settings = Arc::new(settings);

@@ -36,6 +36,11 @@ pub fn register(registry: &mut Registry) {
     registry.add(ListTools(pool));
 }
 
+fn is_process(args: &Map, resources: &Resources) -> bool {
+    let entry = args.get("server").and_then(Value::as_str).and_then(|name| resources.get(server::SECTION.name, name));
+    entry.is_some_and(|entry| entry.get("url").is_none())
+}
+
 struct CallTool(Arc<Pool>);
 
 impl Op for CallTool {
@@ -63,6 +68,10 @@ impl Op for CallTool {
         Some(server.map_or_else(|error| error.message, |server| server.identity))
     }
 
+    fn is_local(&self, args: &Map, resources: &Resources) -> bool {
+        is_process(args, resources)
+    }
+
     fn clean_up(&self, remains: Remains) -> BoxFuture<Result<(), Error>> {
         Box::pin(child::clean_up(remains.trace))
     }
@@ -79,6 +88,10 @@ impl Op for ListTools {
         let takes = Arguments::Typed(Type::record([("server", Type::String)]));
         let signature = Signature::new("mcp_tools", takes, Effect::Read, Type::list(Type::Object));
         Signature { reach: Reach::Agent, reads_files: true, ..signature }
+    }
+
+    fn is_local(&self, args: &Map, resources: &Resources) -> bool {
+        is_process(args, resources)
     }
 
     fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>> {

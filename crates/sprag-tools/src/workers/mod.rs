@@ -19,9 +19,9 @@ use entry::{Entry, Harness};
 
 pub fn register(registry: &mut Registry) {
     registry.add_section(entry::SECTION);
-    registry.add(Launch { is_harness: false });
-    registry.add(Launch { is_harness: true });
-    registry.add(validate::Validate);
+    registry.add_local(Launch { is_harness: false });
+    registry.add_local(Launch { is_harness: true });
+    registry.add_local(validate::Validate);
 }
 
 /// One launch of a worker. Only a harness says what it consumed, so only that is held back by limits on models.

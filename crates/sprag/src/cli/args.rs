@@ -21,8 +21,8 @@ pub struct Cli {
     /// Print one JSON object on stdout, also when the request is refused
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
-    /// Where runs are kept [default: $SPRAG_STORE, or the nearest .sprag here or above]
-    #[arg(long, global = true, value_name = "FOLDER", help_heading = "Global options")]
+    /// Where runs are kept: a folder or a postgres:// URL [default: $SPRAG_STORE, or the nearest .sprag here or above]
+    #[arg(long, global = true, value_name = "STORE", help_heading = "Global options")]
     pub store: Option<PathBuf>,
 }
 
@@ -181,6 +181,12 @@ pub enum Command {
     Serve(super::serve::Serve),
     /// Serve a folder's workflows as MCP tools, on stdin and stdout
     Mcp(super::mcp::Mcp),
+    /// Copy the store's folder into an empty PostgreSQL store, and close the folder
+    Copy {
+        /// Such as postgres://user@host/database. The password may be in PGPASSWORD
+        #[arg(value_name = "URL")]
+        to: String,
+    },
 }
 
 #[derive(Args)]

@@ -4,15 +4,15 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sprag_core::journal::{Creation, Report, Status};
+use sprag_core::journal::{Report, Status};
 use sprag_core::{Error, Value};
-use sprag_runtime::{DriveOptions, Driven, Driving, Engine, NewRun};
+use sprag_runtime::{DriveOptions, Driven, Driving, Engine, NewRun, Role};
 use tokio::sync::mpsc;
 
 use super::args::Drive;
 use super::signals::Signals;
 use super::terminal::{self, Terminal};
-use super::{Exit, Session, aside, exit, inspect, invalid, print, report, text};
+use super::{Exit, Session, aside, cluster, exit, inspect, invalid, print, report, text};
 
 /// How long a reader still gets to take the result after a signal.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -44,9 +44,16 @@ impl Attendant {
     }
 
     pub async fn of_recorded(session: &Session, engine: &Engine, run: &str, how: Drive) -> Result<Self, Error> {
-        let Creation { batch, workspace, .. } = engine.creation(run).await?;
-        let out = batch.map(|batch| batch.get("out").and_then(Value::as_str).map(PathBuf::from));
-        Self::new(session, out, workspace.into(), how)
+        let creation = engine.creation(run).await?;
+        let out = creation.batch.as_ref().map(|batch| batch.get("out").and_then(Value::as_str).map(PathBuf::from));
+        let mut attendant = Self::new(session, out, creation.workspace.clone().into(), how)?;
+        // What keeps this program from reading the workflow is told when it drives the run.
+        if engine.lease().is_some()
+            && let Ok(workflow) = engine.pinned(&creation)
+        {
+            attendant.options.role = cluster::role(&workflow, engine);
+        }
+        Ok(attendant)
     }
 
     fn new(
@@ -71,7 +78,8 @@ impl Attendant {
         Ok(Self { session: session.clone(), how, rows, workspace, shows_progress, stays, options })
     }
 
-    pub async fn start(self, engine: Engine, new: NewRun) -> Result<Exit, Error> {
+    pub async fn start(mut self, engine: Engine, new: NewRun) -> Result<Exit, Error> {
+        self.options.role = if new.can_move() { cluster::role(&new.workflow, &engine) } else { Role::Alone };
         let signals = Signals::listen()?;
         let driving = engine.start(new, self.options.clone()).await?;
         self.attend(engine, driving, signals).await
@@ -95,6 +103,9 @@ impl Attendant {
         let after = if driving.first_seq() <= 2 { 0 } else { driving.first_seq() - 1 };
         let events = self.how.events.then(|| driving.watch(after)).map(|it| aside(|| inspect::print_events(it)));
         let stays = std::mem::replace(&mut self.stays, mpsc::channel(1).1);
+        if self.options.role == Role::Client {
+            tokio::spawn(cluster::tell_if_untaken(engine.clone(), driving.run().to_owned()));
+        }
         let ended = if self.shows_progress && driving.is_live() {
             let can_ask = self.options.stay_for_people;
             let terminal = Terminal::new(&self.session, &engine, &self.workspace, can_ask, signals.came(), stays);

@@ -7,16 +7,25 @@ use sprag_core::journal::Creation;
 use sprag_core::plan::Workflow;
 use sprag_core::resources::Swaps;
 use sprag_core::{Address, Error, Map};
-use sprag_runtime::{Disk, Engine, NewRun};
+use sprag_runtime::store::StoreAddress;
+use sprag_runtime::{Disk, Engine, NewRun, Role};
 
 use super::args::{Drive, LimitFlags, New, Rerun};
-use super::{Exit, Session, check, drive, inputs, invalid, print, rows};
+use super::{Exit, Session, check, cluster, drive, inputs, invalid, print, rows};
 
 pub async fn run(session: &Session, flags: New, how: Drive) -> Result<Exit, Error> {
     let Some(new) = new_run(session, flags)? else { return Ok(Exit::Refused) };
     let attendant = drive::Attendant::of_new(session, &new, how)?;
     let engine = match new.check(Some(&session.registry)) {
         Ok(()) => session.create()?,
+        // The workers may have it.
+        Err(_)
+            if new.workflow.is_for_cluster
+                && new.can_move()
+                && matches!(session.store()?, StoreAddress::Postgres(_)) =>
+        {
+            new.check(None).and_then(|()| session.create())?
+        }
         // A run that exists may be past the steps that need what this host lacks. The engine knows.
         Err(error) if new.id.is_some() => session.existing()?.ok_or(error)?,
         Err(error) => return Err(error),
@@ -28,7 +37,8 @@ pub async fn start(session: &Session, flags: New) -> Result<Exit, Error> {
     let Some(new) = new_run(session, flags)? else { return Ok(Exit::Refused) };
     new.check(None)?;
     let engine = session.create()?;
-    let run = engine.record(new).await?;
+    let is_for_workers = cluster::role(&new.workflow, &engine) == Role::Client;
+    let run = if is_for_workers { engine.enqueue(new).await } else { engine.record(new).await }?;
     if session.json { print::json(&engine.report(&run).await?) } else { print::out(&run) }?;
     Ok(Exit::Done)
 }

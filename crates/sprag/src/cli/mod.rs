@@ -4,6 +4,8 @@ mod args;
 mod call;
 mod chat;
 mod check;
+mod cluster;
+mod copy;
 mod downloads;
 mod drive;
 mod exit;
@@ -101,6 +103,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
             requests::mark(session, &run.run, &by, |successor| Mark::Superseded { successor }).await
         }
         Command::Serve(flags) => serve::serve(session, flags).await,
+        Command::Copy { to } => copy::copy(session, &to),
         Command::Mcp(flags) => mcp::mcp(session, flags).await,
     }
 }

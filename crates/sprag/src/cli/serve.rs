@@ -11,12 +11,15 @@ use sprag_core::journal::{Status, Wait};
 use sprag_core::{Code, Error, parse_duration, suggest};
 use sprag_server::{Left, Listener, Note, Server, Site};
 
+use super::cluster::Membership;
 use super::signals::Signals;
 use super::{Exit, Session, check, print, report, text};
 
 /// So many notes may wait for stderr. Further ones are dropped, so that a reader who has stopped holds up no run.
 const NOTES: usize = 1000;
 const FLUSH: Duration = Duration::from_millis(500);
+/// How long a worker that has drained tries to tell Temporal.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub struct Served {
@@ -81,7 +84,12 @@ pub async fn serve(session: &Session, Serve { served, listen }: Serve) -> Result
     log.flush();
     let site = site?;
     let (listener, workflows) = (Listener::bind(&listen, &site)?, site.workflows());
-    let (url, server) = (listener.url()?, Server::start(site, session.create()?)?);
+    let (url, engine) = (listener.url()?, session.create()?);
+    let (lease, server) = (engine.lease(), Server::start(site, engine)?);
+    let mut working = match server.temporal.clone().zip(lease) {
+        Some((settings, lease)) => Some(Box::pin(Membership::connect(settings, lease).await?.work(&server))),
+        None => None,
+    };
     if let Some(traces) = session.traces() {
         server.traces.get_or_init(|| traces.clone());
     }
@@ -95,10 +103,19 @@ pub async fn serve(session: &Session, Serve { served, listen }: Serve) -> Result
         count => print::aside(&format!("Serving {count} workflows.")),
     }
     if session.json { print::json(&json!({"url": url})) } else { print::out(&url) }?;
-    let left = drain_after(std::future::pending(), &server, served.grace, signals).await;
+    let mut worked = None;
+    let has_failed = async {
+        worked = Some(if let Some(working) = &mut working { working.await } else { std::future::pending().await });
+    };
+    let left = drain_after(has_failed, &server, served.grace, signals).await;
+    if let Some(working) = working.filter(|_| worked.is_none()) {
+        // A turn whose end Temporal does not hear of is offered again.
+        worked = tokio::time::timeout(FAREWELL, working).await.into_iter().next();
+    }
     drop(serving.await);
     log.flush();
-    Ok(tell_left(session, &left))
+    let exit = tell_left(session, &left);
+    worked.transpose().map(|_| exit)
 }
 
 /// Drains when `end` or a signal comes. A further signal ends the grace.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use sprag_core::{Code, Error};
-use sprag_runtime::store::{SqliteStore, Store};
+use sprag_runtime::store::{Store, StoreAddress};
 use sprag_runtime::{Engine, Registry};
 use sprag_server::Traces;
 
@@ -32,31 +32,23 @@ impl Session {
         Ok(Self { registry, json, folder, store, program, traces: Arc::default() })
     }
 
-    pub fn store_folder(&self) -> Result<PathBuf, Error> {
+    pub fn store(&self) -> Result<StoreAddress, Error> {
         let variable = || std::env::var_os("SPRAG_STORE").filter(|value| !value.is_empty()).map(PathBuf::from);
-        let Some(given) = self.store.clone().or_else(variable) else {
-            let nearest = self.folder.ancestors().map(|folder| folder.join(".sprag")).find(|store| store.exists());
-            return Ok(nearest.unwrap_or_else(|| self.folder.join(".sprag")));
-        };
-        // A URL may hold a password, so it is not repeated.
-        match given.to_str().and_then(|text| text.split_once("://")) {
-            Some(("postgres" | "postgresql", _)) => {
-                Err(invalid("the PostgreSQL store is not built yet").hint("give a folder as the store"))
-            }
-            Some(_) => Err(invalid("the store is a folder, not a URL")),
-            None => Ok(self.folder.join(given)),
+        let nearest = || self.folder.ancestors().map(|folder| folder.join(".sprag")).find(|store| store.exists());
+        match StoreAddress::parse(&self.store.clone().or_else(variable).or_else(nearest).unwrap_or(".sprag".into()))? {
+            StoreAddress::Folder(folder) => Ok(StoreAddress::Folder(self.folder.join(folder))),
+            url => Ok(url),
         }
     }
 
     /// Opens the store, and first makes it if there is none.
     pub fn create(&self) -> Result<Engine, Error> {
-        self.engine(Arc::new(SqliteStore::open(&self.store_folder()?)?))
+        self.engine(self.store()?.open()?)
     }
 
     /// Opens the store if there is one, and makes nothing.
     pub fn existing(&self) -> Result<Option<Engine>, Error> {
-        let store = SqliteStore::open_existing(&self.store_folder()?)?;
-        store.map(|store| self.engine(Arc::new(store))).transpose()
+        self.store()?.open_existing()?.map(|store| self.engine(store)).transpose()
     }
 
     fn engine(&self, store: Arc<dyn Store>) -> Result<Engine, Error> {
@@ -80,8 +72,7 @@ impl Session {
     /// The store, and the whole id of the run that `prefix` names in it.
     pub async fn find(&self, prefix: &str) -> Result<(Engine, String), Error> {
         let Some(engine) = self.existing()? else {
-            let message =
-                format!("there is no run `{prefix}`: there is no store at {}", self.store_folder()?.display());
+            let message = format!("there is no run `{prefix}`: there is no store at {}", self.store()?);
             return Err(Error::new(Code::UnknownRun, message)
                 .hint("go to the folder that the run was started from, or name its store with `--store`"));
         };
@@ -96,8 +87,8 @@ impl Session {
     }
 
     fn complete(&self, words: &str) -> String {
-        match &self.store {
-            Some(store) => format!("{} {words} --store {}", self.program, text::quote(&store.display().to_string())),
+        match self.store.as_deref().and_then(|given| StoreAddress::parse(given).into_iter().next()) {
+            Some(store) => format!("{} {words} --store {}", self.program, text::quote(&store.to_string())),
             None => format!("{} {words}", self.program),
         }
     }

@@ -63,9 +63,9 @@ fn files_that_are_no_workflow_are_refused_by_name() {
 #[test]
 fn a_mistake_in_the_settings_is_shown_in_that_file() {
     let project = Project::new();
-    project.write("sprag.yaml", "models:\n  main: {api: openai, model: \"${M\"}\ntemporal: {}");
+    project.write("sprag.yaml", "models:\n  main: {api: openai, model: \"${M\"}\ntemporl: {}");
     let said = project.check_fails("steps: [{id: a, set: 1}]");
-    assert!(said.contains("sprag.yaml:2:") && said.contains("`temporal` is not supported yet"), "{said}");
+    assert!(said.contains("sprag.yaml:2:") && said.contains("`temporal`"), "{said}");
 }
 
 #[test]

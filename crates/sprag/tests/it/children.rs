@@ -131,7 +131,7 @@ fn a_childs_question_parks_the_run_and_another_engine_goes_on_from_it() {
         Ok((paid, context.ask("how", "How shall we send it?").await?))
     }
     let (project, (calls, trail)) = (crate::project::Project::new(), Trail::pair());
-    let open = || builder(trail.clone()).op("flow", Effect::Idempotent, flow).open(project.path(".sprag"));
+    let open = || builder(trail.clone()).op("flow", Effect::Idempotent, flow).open(project.store());
     block_on(async {
         let report = start(&open().await?).await?.await?;
         assert_eq!((report.status, &*report.pending[0].id), (Status::Waiting, "main/how"));

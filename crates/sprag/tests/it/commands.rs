@@ -89,7 +89,8 @@ fn a_refused_request_says_why_in_both_forms_and_makes_no_store() {
         ("run flow.yaml --limit tokns=1", "invalid_request", "`tokens`"),
         ("run flow.yaml --id a/b", "invalid_request", "cannot be the id"),
         ("run flow.yaml --model a=b", "invalid_request", "no step uses a model named `a`"),
-        ("run flow.yaml --store postgres://u:hunter2@db/x", "invalid_request", "not built yet"),
+        ("run flow.yaml --store postgres://u:hunter2@db/x?lease=1ms", "invalid_request", "`lease` from 1s"),
+        ("run flow.yaml --store mysql://u:hunter2@db/x", "invalid_request", "starts with `postgres://`"),
         ("run flow.yaml --durability fast", "invalid_request", "async"),
         ("run flow.yaml --out out.csv", "invalid_request", "--each"),
         ("run flow.yaml --each rows.csv --out ./rows.csv", "invalid_request", "reads that file"),
@@ -290,4 +291,13 @@ fn a_run_that_stays_live_with_nothing_to_do_says_why() {
         until(|| project.lines("said").iter().any(|line| line.contains(says)).then_some(()));
         assert_eq!(pending(&project.status()).len(), 1);
     }
+}
+
+#[test]
+#[cfg(not(feature = "temporal"))]
+fn a_build_without_the_feature_temporal_says_so() {
+    let project = Project::new();
+    project.write("sprag.yaml", "temporal: {}");
+    let store = sprag_testbed::postgres::shared().fresh_store();
+    assert!(project.refused(&["serve", "--listen", "127.0.0.1:0", "--store", &store]).contains("--features temporal"));
 }

@@ -5,6 +5,8 @@ mod built_in_tools;
 mod chat;
 mod check;
 mod children;
+#[cfg(feature = "temporal")]
+mod cluster;
 mod commands;
 mod examples;
 mod files;
@@ -19,7 +21,6 @@ mod mcp;
 mod mock_model;
 mod models;
 mod page;
-#[path = "../../../sprag-retrieval/tests/retrieval/postgres.rs"]
 mod postgres;
 mod processes;
 mod project;

@@ -9,9 +9,14 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
+use sprag_runtime::Events;
+use sprag_runtime::store::StoreAddress;
 
 /// How long anything may take before a test calls it hung.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The URL of a database. With it, each project has its store there.
+pub const STORE_FOR_TESTS: &str = "SPRAG_TEST_STORE";
 
 pub struct Project {
     folder: tempfile::TempDir,
@@ -65,6 +70,11 @@ impl Running {
         kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
     }
 
+    #[cfg(feature = "temporal")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn kill(self) {}
 
     #[track_caller]
@@ -85,7 +95,9 @@ impl Drop for Running {
 
 impl Project {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new(), patience: PATIENCE }
+        let store = |url| ("SPRAG_STORE".into(), format!("{url}?schema={}", sprag_testbed::fresh_name()));
+        let env = std::env::var(STORE_FOR_TESTS).into_iter().map(store).collect();
+        Self { folder: tempfile::tempdir().unwrap(), env, patience: PATIENCE }
     }
 
     /// A project in which `sh hold NAME` puts its pid in `NAME.held`, and then waits for `release(NAME)`.
@@ -271,8 +283,24 @@ impl Project {
         done.json()["error"]["code"].clone()
     }
 
-    /// Whether any file of the store holds `text`.
+    /// The URL or the folder of its store.
+    pub fn store(&self) -> PathBuf {
+        self.env.iter().rfind(|(name, _)| name == "SPRAG_STORE").map_or(self.path(".sprag"), |(_, store)| store.into())
+    }
+
+    /// Whether any file of the store holds `text`, or in a database, any event or record.
     pub fn store_holds(&self, text: &str) -> bool {
+        if let address @ StoreAddress::Postgres(_) = StoreAddress::parse(&self.store()).unwrap() {
+            let store = address.open().unwrap();
+            let runs = store.runs(&Default::default()).unwrap();
+            let events = runs.iter().flat_map(|run| Events::new(store.clone(), &run.id, 0));
+            let records =
+                store.records("").unwrap().into_iter().map(|it| String::from_utf8_lossy(&it.value).into_owned());
+            return events
+                .map(|it| serde_json::to_string(&it.unwrap()).unwrap())
+                .chain(records)
+                .any(|it| it.contains(text));
+        }
         let mut files = std::fs::read_dir(self.path(".sprag")).unwrap().map(|entry| entry.unwrap().path());
         files.any(|file| std::fs::read(file).unwrap().windows(text.len()).any(|window| window == text.as_bytes()))
     }

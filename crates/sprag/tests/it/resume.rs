@@ -184,7 +184,7 @@ fn a_variable_that_is_missing_on_resuming_pauses_the_run() {
     assert!(project.refused(&["run", "flow.yaml"]).contains("TOKEN"));
     project.set_env("TOKEN", "tok-4471");
     project.run(flow, &[]);
-    project.env.clear();
+    project.env.pop();
     let report = project.drive(&["answer", "r", "--value", "go", "--resume"]);
     assert_eq!((&report["status"], &report["error"]["code"]), (&json!("paused"), &json!("missing_variable")));
     project.set_env("TOKEN", "tok-4471");

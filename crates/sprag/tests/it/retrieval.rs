@@ -56,6 +56,37 @@ fn split_cuts_at_headings_and_counts_in_characters() {
 }
 
 #[test]
+fn a_long_text_of_any_shape_is_split_whole() {
+    let flow = r#"
+        steps: [{id: text, read_file: long.md}, {id: chunks, split: {text: "{{ text }}", size: 200}}]
+        outputs: {chunks: "{{ chunks }}"}"#;
+    for part in ["x", "- é\n", "## Heading\n\nSome words, and more.\n\n", &format!("word{}", " ".repeat(5000))] {
+        let (project, text) = (Project::new(), part.repeat(300_000 / part.len()));
+        project.write_bytes("long.md", text.as_bytes());
+        let (characters, outputs, mut joined) =
+            (Vec::from_iter(text.chars()), project.outputs(flow, &[]), String::new());
+        for chunk in outputs["chunks"].as_array().unwrap() {
+            let [start, end] = ["start", "end"].map(|key| chunk[key].as_u64().unwrap() as usize);
+            assert!(end - start <= 200 && chunk["text"] == String::from_iter(&characters[start..end]), "{chunk}");
+            joined.extend(&characters[start..end]);
+        }
+        assert!(String::from_iter(joined.split_whitespace()) == String::from_iter(text.split_whitespace()), "{part}");
+    }
+}
+
+#[test]
+fn a_null_filter_and_a_model_with_other_options_are_refused() {
+    let model = MockModel::answering(embeddings);
+    let project = model.project("");
+    let lost = "  - {id: c, search: {index: docs, query: cat, filter: '{{ inputs.f }}'}}\ninputs: {f: {type: any, default: null}}";
+    assert_eq!(run(&project, &format!("{FILL}{lost}"))["error"]["code"], "invalid_arguments");
+    for keys in ["dimensions: 3", "options: {task: other}"] {
+        project.write("sprag.yaml", &model.project(keys).lines("sprag.yaml").join("\n"));
+        assert_eq!(run(&project, FILL)["error"]["code"], "index_mismatch", "{keys}");
+    }
+}
+
+#[test]
 fn chunks_are_found_by_vector_by_word_and_by_both() {
     let model = MockModel::answering(embeddings);
     let searches = r#"
@@ -163,6 +194,9 @@ tools:
   old: {description: Old pages., args: {query: string}, search: {index: docs, query: "{{ args.query }}", filter: {year: 2024}}}"#;
     assert_eq!(run(&model.project(""), &format!("{FILL}{rest}"))["status"], "completed");
     let told = model.requests().last().unwrap().said_by("tool");
+    assert!(model.requests().last().unwrap().body["tools"].to_string().contains("The indexes: docs."));
+    let said = model.project("").check_fails("steps: [{id: bot, agent: {model: main, prompt: Go., tools: [search]}}]");
+    assert!(said.contains("needs an entry under `indexes`"), "{said}");
     assert_eq!(told[0], "[sea]\nA ship named Zephyr.");
     assert!(told[1].contains("A cat sleeps.") && !told[1].contains("Zephyr"), "{told:?}");
 }

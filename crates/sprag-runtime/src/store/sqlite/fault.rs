@@ -22,6 +22,7 @@ pub(super) enum Fault {
     /// Names the limit that was passed.
     Limit(&'static str),
     UnknownRun(String),
+    Refused(Error),
 }
 
 impl From<rusqlite::Error> for Fault {
@@ -68,6 +69,7 @@ impl Fault {
             }
             Self::Limit(limit) => failed(limit).hint("go on in a new run or a new store"),
             Self::UnknownRun(id) => unknown_run(&id),
+            Self::Refused(error) => error,
         }
     }
 }

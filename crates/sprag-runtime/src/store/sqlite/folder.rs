@@ -93,7 +93,7 @@ fn is_broken_link(path: &Path) -> bool {
     path.is_symlink() && !path.exists()
 }
 
-fn sync_folder(path: &Path) -> io::Result<()> {
+pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
     match File::open(path).and_then(|folder| folder.sync_all()) {
         // A folder that we may not read cannot be synced, and some file systems sync none.
         Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => Ok(()),

@@ -4,6 +4,7 @@ mod database;
 mod fault;
 mod folder;
 mod lock;
+mod moved;
 mod read;
 mod schema;
 mod write;
@@ -41,7 +42,7 @@ impl SqliteStore {
             if !folder.has_store()? {
                 folder.create_store()?;
             }
-            Self::connect(folder)
+            Self::connect(folder).and_then(Self::unless_moved)
         };
         open().map_err(|fault| fault.in_folder(folder))
     }
@@ -50,7 +51,7 @@ impl SqliteStore {
     pub fn open_existing(folder: &Path) -> Result<Option<Self>, Error> {
         let open = || {
             let folder = Folder::new(folder)?;
-            folder.has_store()?.then(|| Self::connect(folder)).transpose()
+            folder.has_store()?.then(|| Self::connect(folder).and_then(Self::unless_moved)).transpose()
         };
         open().map_err(|fault| fault.in_folder(folder))
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread;
 
 use sprag_core::Code;
-use sprag_runtime::store::{MemoryStore, ParentFilter, Record, SqliteStore, Stretch};
+use sprag_runtime::store::{MemoryStore, ParentFilter, Record, SqliteStore, StoreAddress, Stretch};
 
 use self::finding::*;
 use self::tenants::*;
@@ -27,6 +27,12 @@ impl Backend for Arc<MemoryStore> {
 impl Backend for tempfile::TempDir {
     fn handle(&self) -> Arc<dyn Store> {
         Arc::new(SqliteStore::open(self.path()).unwrap())
+    }
+}
+
+impl Backend for String {
+    fn handle(&self) -> Arc<dyn Store> {
+        StoreAddress::parse(self.as_ref()).unwrap().open().unwrap()
     }
 }
 
@@ -304,3 +310,4 @@ macro_rules! suite {
 
 suite!(memory, super::Arc::new(super::MemoryStore::new()));
 suite!(sqlite, tempfile::tempdir().unwrap());
+suite!(postgres, sprag_testbed::postgres::shared().fresh_store());

@@ -3,6 +3,7 @@
 mod contract;
 mod damage;
 mod pack;
+mod postgres;
 mod processes;
 mod sqlite;
 

@@ -41,9 +41,9 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(is_person: bool, piped: Piped, history: PathBuf) -> Result<Self, Error> {
+    pub fn new(is_person: bool, piped: Piped, history: Option<PathBuf>) -> Result<Self, Error> {
         let editor = (is_person && print::takes_escapes(&io::stdout())).then(editor).transpose().map_err(unreadable)?;
-        let mut input = Self { editor, history: Some(history), is_person, piped };
+        let mut input = Self { editor, history, is_person, piped };
         input.with_history(|editor, path| if path.exists() { editor.load_history(path) } else { Ok(()) });
         Ok(input)
     }

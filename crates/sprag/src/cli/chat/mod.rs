@@ -14,6 +14,7 @@ use sprag_core::plan::{Files, Workflow};
 use sprag_core::resources::Swaps;
 use sprag_core::value::digest;
 use sprag_core::{Error, Map, Value};
+use sprag_runtime::store::StoreAddress;
 use sprag_runtime::{Disk, Engine, NewRun};
 
 use super::args::Talk;
@@ -139,7 +140,7 @@ impl Chat {
             input: Input::new(
                 is_watched && io::stdin().is_terminal(),
                 *piped,
-                session.store_folder()?.join("history"),
+                if let StoreAddress::Folder(folder) = session.store()? { Some(folder.join("history")) } else { None },
             )?,
             signals: Signals::listen()?,
             streams: is_watched && io::stdout().is_terminal(),

@@ -2,14 +2,15 @@
 
 use serde_json::json;
 
-use crate::postgres;
 use crate::project::Project;
+use sprag_testbed::postgres;
 
 #[test]
 fn a_search_of_pgvector_leads_to_documents_and_no_password_is_stored() {
-    let (mut project, [table, chunks]) = (Project::new(), [postgres::fresh_name(), postgres::fresh_name()]);
-    postgres::sql(&format!("CREATE TABLE {table} (id text, name text); INSERT INTO {table} VALUES ('a''1', 'Kettle')"));
-    project.set_env("DATABASE_URL", postgres::url());
+    let (mut project, [table, chunks]) = (Project::new(), [sprag_testbed::fresh_name(), sprag_testbed::fresh_name()]);
+    postgres::shared()
+        .sql(&format!("CREATE TABLE {table} (id text, name text); INSERT INTO {table} VALUES ('a''1', 'Kettle')"));
+    project.set_env("DATABASE_URL", &postgres::shared().url);
     let flow = r#"
         indexes: {shelf: {kind: pgvector, url: "${DATABASE_URL}", table: CHUNKS}}
         documents: {goods: {kind: postgres, url: "${DATABASE_URL}", table: TABLE, key: id}}
@@ -36,7 +37,7 @@ fn a_store_that_is_misnamed_unset_or_lacks_its_table_is_told() {
     assert!(said.contains("has no entry `good`") && said.contains("`goods`"), "{said}");
     project.write("flow.yaml", flow);
     assert!(project.refused(&["run", "flow.yaml"]).contains("DATABASE_URL"));
-    project.set_env("DATABASE_URL", postgres::url());
+    project.set_env("DATABASE_URL", &postgres::shared().url);
     let error = project.error(flow, &[]);
     assert_eq!(error["code"], "documents_failed");
     assert!(error["message"].as_str().unwrap().contains("no_such_table"), "{error}");

@@ -73,9 +73,17 @@ impl Server {
     }
 
     pub fn with(project: &Project, args: &[&str]) -> Self {
+        Self::as_host(project, "", args)
+    }
+
+    pub fn as_host(project: &Project, host: &str, args: &[&str]) -> Self {
         let printed = tempfile::NamedTempFile::new().unwrap();
         let mut command = project.command("sh");
-        command.args(["-c", r#"exec "$@" > "$0""#]).arg(printed.path()).arg(env!("CARGO_BIN_EXE_sprag"));
+        command
+            .env("SPRAG_HOST", host)
+            .args(["-c", r#"exec "$@" > "$0""#])
+            .arg(printed.path())
+            .arg(env!("CARGO_BIN_EXE_sprag"));
         let process = project.spawn_command(command.args(["serve", "--listen", "127.0.0.1:0"]).args(args));
         let url = until(|| std::fs::read_to_string(printed.path()).unwrap().strip_suffix('\n').map(String::from));
         Self { process, api: Api { address: url.strip_prefix("http://").unwrap().into(), headers: Vec::new() } }

@@ -1,0 +1,4 @@
+inputs: {n: integer}
+steps:
+  - {id: wait, sleep: 1s}
+outputs: {result: "{{ 2 * inputs.n + 1 }}"}
