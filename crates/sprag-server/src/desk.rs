@@ -163,9 +163,9 @@ impl Desk {
             return Err(shutting_down());
         }
         let (is_held, has_thread, workflow) = (new.mark.is_some(), new.thread.is_some(), new.workflow.clone());
-        let may_start = !is_held
-            && !(self.is_in_cluster && new.can_move())
-            && (!self.has_backlog.load(Ordering::Relaxed) || self.capacity.queued == 0);
+        let is_for_workers = self.is_in_cluster && new.can_move();
+        let is_next = !self.has_backlog.load(Ordering::Relaxed) || self.capacity.queued == 0;
+        let may_start = !is_held && !is_for_workers && is_next;
         let seat = may_start.then(|| self.seat(id.as_str())).flatten();
         let entering = if seat.is_none() && !is_held { Some(self.enter_queue().await?) } else { None };
         let options = seat.as_ref().map(|_| DriveOptions::for_server());
