@@ -60,6 +60,7 @@ def look(name: str, route: str, body: bytes) -> Any:
     if route == "POST points/scroll":
         page = read(models.ScrollRequest, body)
         points, offset = local.scroll(name, page.filter, page.limit or 10, with_payload=page.with_payload or False)
+        assert offset is None or isinstance(offset, int | str)
         return models.ScrollResult(points=points, next_page_offset=offset)
     if route == "POST points/query":
         query = read(models.QueryRequest, body)
