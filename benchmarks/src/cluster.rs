@@ -6,9 +6,10 @@ use sprag_testbed::{Postgres, Temporal, fresh_name};
 use tempfile::TempDir;
 
 use crate::client::Server;
+use crate::peers::{TEMPORAL, Workload};
 use crate::process::scratch;
 use crate::server::{START, block_on, body, check, load};
-use crate::{Figure, Result, python, quantile};
+use crate::{Figure, Result, quantile};
 
 /// Those of `chain.yaml`.
 const STEPS: u32 = 100;
@@ -37,11 +38,11 @@ pub fn steps() -> Result<Vec<Figure>> {
         }
         Ok(times)
     })?;
-    drop(workers);
-    let mut peer = python::command("temporal", "activities.py")?;
-    let seconds: Vec<f64> =
-        serde_json::from_slice(&python::run(peer.args([temporal.address(), STEPS.to_string(), CHAINS.to_string()]))?)?;
-    let mut theirs = Vec::from_iter(seconds.into_iter().map(|it| Duration::from_secs_f64(it) / STEPS));
+    drop((workers, temporal));
+    let workload = Workload { name: "chain", n: STEPS.into() };
+    let sample =
+        |_| Ok(Duration::from_secs_f64(TEMPORAL.sample(workload, false)?.ok_or("it took too long")?.wall) / STEPS);
+    let mut theirs = (0..3).map(sample).collect::<Result<Vec<_>>>()?;
     let [ours, theirs] = [&mut ours, &mut theirs].map(|times| quantile(times, 0.5) / 1e3);
     Ok(vec![
         Figure::new("a step of a run of 100", ours, "ms", None),

@@ -4,8 +4,10 @@ mod client;
 mod cluster;
 mod latency;
 mod mock;
+mod peers;
 mod process;
 mod python;
+mod scale;
 mod search;
 mod server;
 
@@ -15,11 +17,22 @@ use std::time::Duration;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Benchmark = fn() -> Result<Vec<Figure>>;
 
-const BENCHMARKS: [(&str, Benchmark); 14] = [
-    ("one_step", process::one_step),
-    ("fan_out", process::fan_out),
-    ("stages", process::stages),
-    ("turns", process::turns),
+/// Those that measure a child's peak memory come first, since that starts from the peak of this process.
+const BENCHMARKS: [(&str, Benchmark); 24] = [
+    ("peers_start", peers::start),
+    ("peers_loop", peers::unstored),
+    ("peers_synced", peers::synced),
+    ("peers_fan_out", peers::fan_out),
+    ("peers_runs", peers::many_runs),
+    ("peers_agent", peers::agent),
+    ("peers_resume", peers::resume),
+    ("peers_kills", peers::kills),
+    ("scale_steps", scale::steps),
+    ("scale_value", scale::value),
+    ("scale_rows", scale::rows),
+    ("scale_thread", scale::thread),
+    ("scale_store", scale::store),
+    ("stages", scale::stages),
     ("crossing", latency::crossing),
     ("barge_in", latency::barge_in),
     ("api_runs", server::api_runs),
@@ -65,14 +78,13 @@ fn quantile(samples: &mut [Duration], share: f64) -> f64 {
 }
 
 fn main() -> ExitCode {
-    let wanted = std::env::args().nth(1);
-    let mut chosen =
-        BENCHMARKS.iter().filter(|(name, _)| wanted.as_ref().is_none_or(|part| name.contains(part))).peekable();
-    if chosen.peek().is_none() {
+    let wanted = Vec::from_iter(std::env::args().skip(1));
+    if wanted.iter().any(|part| BENCHMARKS.iter().all(|(name, _)| !name.contains(part))) {
         eprintln!("the benchmarks are {}", BENCHMARKS.map(|(name, _)| name).join(", "));
         return ExitCode::FAILURE;
     }
-    for (name, benchmark) in chosen {
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|part| name.contains(part));
+    for (name, benchmark) in BENCHMARKS.into_iter().filter(|(name, _)| is_wanted(name)) {
         match benchmark() {
             Ok(figures) => figures.iter().for_each(|figure| print(name, figure)),
             Err(error) => {
@@ -87,9 +99,27 @@ fn main() -> ExitCode {
 fn print(name: &str, Figure { what, value, unit, target }: &Figure) {
     let verdict = match *target {
         None => String::new(),
-        Some(Target::Under(most)) if *value < most => format!("under {most}"),
-        Some(Target::Over(least)) if *value > least => format!("over {least}"),
+        Some(Target::Under(most)) if *value <= most => format!("at most {most}"),
+        Some(Target::Over(least)) if *value >= least => format!("at least {least}"),
         Some(Target::Under(bound) | Target::Over(bound)) => format!("MISSES {bound}"),
     };
-    println!("{name:<13} {what:<44} {value:>8.2} {unit:<3} {verdict}");
+    println!("{name:<13} {what:<44} {:>8} {unit:<3} {verdict}", figure(*value));
+}
+
+fn time(seconds: f64) -> String {
+    match seconds {
+        1.0.. => format!("{} s", figure(seconds)),
+        1e-3.. => format!("{} ms", figure(seconds * 1e3)),
+        _ => format!("{} µs", figure(seconds * 1e6)),
+    }
+}
+
+/// With three significant digits, or as a whole number.
+fn figure(value: f64) -> String {
+    let decimals = if value == 0.0 { 0.0 } else { (2.0 - value.log10().floor()).max(0.0) };
+    format!("{value:.*}", decimals as usize)
+}
+
+fn size(bytes: f64) -> String {
+    format!("{} MB", figure(bytes / 1e6))
 }

@@ -1,19 +1,26 @@
-//! The benchmarks that run the `sprag` binary, from process start to exit, with its store on disk.
+//! Runs a program to its end, and says what that took.
 
-use std::io::Read;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 use wait4::Wait4;
 
-use crate::{Figure, Result, quantile, workflow};
+use crate::Result;
 
-struct Sample {
-    wall: Duration,
-    cpu: Duration,
-    megabytes: f64,
+pub struct Ended {
+    pub status: ExitStatus,
+    pub wall: Duration,
+    pub cpu: Duration,
+    /// The peak resident size in bytes.
+    pub memory: f64,
+    folder: PathBuf,
 }
 
 /// Beside the build, since the folder for temporary files may be in memory.
@@ -21,102 +28,63 @@ pub fn scratch() -> Result<TempDir> {
     Ok(tempfile::tempdir_in(std::env::current_exe()?.with_file_name(""))?)
 }
 
-fn spawn(folder: &Path, args: &[&str]) -> Result<Child> {
-    let mut command = Command::new(std::env::current_exe()?.with_file_name("sprag"));
-    command.args(args).args(["--json", "--store", "store"]).current_dir(folder);
-    Ok(command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?)
+/// One of the programs that were built with this one.
+pub fn built(name: &str) -> Result<Command> {
+    Ok(Command::new(std::env::current_exe()?.with_file_name(name)))
 }
 
-/// The size of the store in bytes.
-fn stored(folder: &Path) -> Result<u64> {
-    std::fs::read_dir(folder.join("store"))?.map(|file| Ok(file?.metadata()?.len())).sum()
+/// `command` as the last arguments of `outer`.
+pub fn inside(mut outer: Command, command: &Command) -> Command {
+    outer.arg(command.get_program()).args(command.get_args());
+    outer.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    outer
 }
 
-/// Runs a command that must give the output `result`.
-fn measure(folder: &Path, args: &[&str], result: u64) -> Result<Sample> {
-    let (began, mut report) = (Instant::now(), String::new());
-    let mut child = spawn(folder, args)?;
-    child.stdout.take().ok_or("no stdout")?.read_to_string(&mut report)?;
-    let (usage, wall) = (child.wait4()?.rusage, began.elapsed());
-    if serde_json::from_str::<serde_json::Value>(&report)?["outputs"]["result"] != result {
-        return Err(format!("the result should be {result}: {report:.2000}").into());
-    }
-    Ok(Sample { wall, cpu: usage.utime + usage.stime, megabytes: usage.maxrss as f64 / 1e6 })
+/// Has `command` run in `folder`, and write what it prints to files there.
+pub fn confine<'a>(command: &'a mut Command, folder: &Path) -> Result<&'a mut Command> {
+    let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(folder.join(name)));
+    Ok(command.current_dir(folder).stdin(Stdio::null()).stdout(stdout?).stderr(stderr?))
 }
 
-pub fn one_step() -> Result<Vec<Figure>> {
-    let (flow, shared) = (workflow("one_step"), scratch()?);
-    let (mut fresh, mut used, mut megabytes) = (Vec::new(), Vec::new(), 0.0_f64);
-    for _ in 0..100 {
-        fresh.push(measure(scratch()?.path(), &["run", &flow], 42)?.wall);
-        let sample = measure(shared.path(), &["run", &flow], 42)?;
-        used.push(sample.wall);
-        megabytes = megabytes.max(sample.megabytes);
-    }
-    Ok(vec![
-        Figure::new("median, in a store that exists", quantile(&mut used, 0.5) / 1e3, "ms", 20.0),
-        Figure::new("median, making the store too", quantile(&mut fresh, 0.5) / 1e3, "ms", 20.0),
-        Figure::new("peak memory", megabytes, "MB", None),
-    ])
-}
-
-pub fn fan_out() -> Result<Vec<Figure>> {
-    let figure = |count: u64| {
-        let (mut samples, items) = (Vec::new(), serde_json::to_string(&(0..count).collect::<Vec<u64>>())?);
-        for _ in 0..5 {
-            let folder = scratch()?;
-            std::fs::write(folder.path().join("items.json"), &items)?;
-            let args = ["run", &workflow("fan_out"), "-i", "items=@items.json"];
-            samples.push(measure(folder.path(), &args, count * (count - 1))?.wall);
-        }
-        Ok(Figure::new(format!("an item of {count}, median"), quantile(&mut samples, 0.5) / count as f64, "µs", 20.0))
+/// `None` if it was killed for taking longer than `patience`.
+pub fn run(command: &mut Command, folder: &Path, patience: Duration) -> Result<Option<Ended>> {
+    confine(command, folder)?.process_group(0);
+    let began = Instant::now();
+    let mut child = command.spawn().map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
+    let (group, (sender, end)) = (Pid::from_raw(-child.id().cast_signed()), mpsc::channel());
+    std::thread::spawn(move || sender.send((child.wait4(), began.elapsed())).is_ok());
+    let Ok((used, wall)) = end.recv_timeout(patience) else {
+        kill(group, Signal::SIGKILL)?;
+        end.recv()?.0?;
+        return Ok(None);
     };
-    [10_000, 100_000, 1_000_000].into_iter().map(figure).collect()
+    let wait4::ResUse { status, rusage } = used?;
+    Ok(Some(Ended {
+        status,
+        wall,
+        cpu: rusage.utime + rusage.stime,
+        memory: rusage.maxrss as f64,
+        folder: folder.into(),
+    }))
 }
 
-pub fn stages() -> Result<Vec<Figure>> {
-    const COUNT: u64 = 1_000_000;
-    let (flow, input, sum) = (workflow("stages"), format!("count={COUNT}"), COUNT * (COUNT + 2));
-    let args = ["run", &flow, "-i", &input, "--id", "r"];
-    let first = scratch()?;
-    let (whole, size) = (measure(first.path(), &args, sum)?, stored(first.path())?);
+impl Ended {
+    /// What it printed, if it exited with `code`.
+    pub fn stdout(&self, code: i32) -> Result<String> {
+        self.check(code)?;
+        Ok(std::fs::read_to_string(self.folder.join("stdout"))?)
+    }
 
-    let folder = scratch()?;
-    let mut child = spawn(folder.path(), &args)?;
-    while child.try_wait()?.is_none() && !stored(folder.path()).is_ok_and(|so_far| so_far > size / 10 * 8) {
-        std::thread::sleep(Duration::from_millis(10));
+    pub fn check(&self, code: i32) -> Result<()> {
+        if self.status.code() == Some(code) {
+            return Ok(());
+        }
+        let said = std::fs::read_to_string(self.folder.join("stderr"))?;
+        Err(format!(
+            "it ended with {}: {}",
+            self.status,
+            &said[said.ceil_char_boundary(said.len().saturating_sub(2000))..]
+        )
+        .into())
     }
-    child.kill()?;
-    if child.wait()?.success() {
-        return Err("the run ended before it could be killed".into());
-    }
-    let resumed = measure(folder.path(), &["resume", "r"], sum)?;
-    Ok(vec![
-        Figure::new("1000000 items, peak memory", whole.megabytes, "MB", 100.0),
-        Figure::new("the same, killed late and resumed", resumed.megabytes, "MB", 100.0),
-        Figure::new("their journal", size as f64 / 1e6, "MB", None),
-        Figure::new("an item through all three stages", whole.wall.as_secs_f64() * 1e6 / COUNT as f64, "µs", None),
-    ])
-}
-
-pub fn turns() -> Result<Vec<Figure>> {
-    const TURNS: u64 = 200;
-    let (url, input) = (crate::mock::serve(TURNS)?, format!("turns={TURNS}"));
-    let (mut cpu, mut wall, mut size) = (Vec::new(), Vec::new(), 0.0);
-    for _ in 0..9 {
-        let folder = scratch()?;
-        let text = std::fs::read_to_string(workflow("turns"))?.replace("${MOCK_URL}", &url);
-        std::fs::write(folder.path().join("turns.yaml"), text)?;
-        let sample = measure(folder.path(), &["run", "turns.yaml", "-i", &input], TURNS)?;
-        cpu.push(sample.cpu);
-        wall.push(sample.wall);
-        let database = rusqlite::Connection::open(folder.path().join("store/journal.db"))?;
-        let sql = "SELECT (SELECT total(length(data)) FROM chunks) + (SELECT total(length(data)) FROM blobs)";
-        size = database.query_row(sql, [], |row| row.get::<_, f64>(0))?.max(size);
-    }
-    Ok(vec![
-        Figure::new("CPU a turn of 200, median", quantile(&mut cpu, 0.5) / 1e3 / TURNS as f64, "ms", 1.0),
-        Figure::new("time a turn, median", quantile(&mut wall, 0.5) / 1e3 / TURNS as f64, "ms", None),
-        Figure::new("their journal", size / 1e6, "MB", 0.7),
-    ])
 }

@@ -1,17 +1,23 @@
 //! Runs the scripts that measure other tools.
 
+use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use crate::Result;
 
+static INSTALLED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+
 /// A command for `script` in the benchmarks' `folder`, with that folder's requirements installed under the target folder.
-pub fn command(folder: &str, script: &str) -> Result<Command> {
-    let (home, venv) =
-        (format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")), std::env::current_exe()?.with_file_name("venv"));
+pub fn command(folder: &'static str, script: &str) -> Result<Command> {
+    let home = format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"));
+    let venv = std::env::current_exe()?.with_file_name(format!("venv-{folder}"));
     if !venv.join("bin/pip").exists() {
         run(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
     }
-    run(Command::new(venv.join("bin/pip")).args(["install", "-qq", "-r", &format!("{home}/requirements.txt")]))?;
+    if INSTALLED.lock()?.insert(folder) {
+        run(Command::new(venv.join("bin/pip")).args(["install", "-qq", "-r", &format!("{home}/requirements.txt")]))?;
+    }
     let mut command = Command::new(venv.join("bin/python3"));
     command.arg(format!("{home}/{script}"));
     Ok(command)

@@ -1,3 +1,0 @@
-steps:
-  - {id: answer, set: 42}
-outputs: {result: "{{ answer }}"}
