@@ -31,7 +31,7 @@ impl Address {
     }
 
     pub fn item(&self, index: u64) -> Self {
-        Self(format!("{}[{index}]", self.0).into())
+        Self([&self.0, "[", itoa::Buffer::new().format(index), "]"].concat().into())
     }
 
     /// `each` and 3 for `each[3]`.

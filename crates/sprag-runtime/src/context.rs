@@ -35,7 +35,7 @@ pub(crate) struct Surroundings {
     pub hidden_variables: Vec<String>,
     pub secrets: Vec<String>,
     pub slot: Slot,
-    pub requests: mpsc::UnboundedSender<(Arc<Job>, Request)>,
+    pub requests: mpsc::UnboundedSender<(Arc<Job>, Box<Request>)>,
     pub store: Arc<dyn Store>,
 }
 
@@ -321,7 +321,7 @@ impl Context {
 
     /// Returns whether the run still listens. It does for as long as it polls the op.
     fn tell(&self, request: Request) -> bool {
-        self.0.run.requests.send((self.0.clone(), request)).is_ok()
+        self.0.run.requests.send((self.0.clone(), Box::new(request))).is_ok()
     }
 
     async fn ask_run<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T, Failure> {

@@ -106,14 +106,14 @@ pub trait Op: Send + Sync + 'static {
 #[derive(Clone)]
 pub struct Registry {
     catalog: Catalog,
-    ops: HashMap<(Reach, Arc<str>), Arc<dyn Op>>,
+    ops: HashMap<(Reach, Arc<str>), Arc<dyn Op>, foldhash::fast::RandomState>,
     local: HashSet<(Reach, Arc<str>)>,
 }
 
 /// It starts with `now`.
 impl Default for Registry {
     fn default() -> Self {
-        let mut registry = Self { catalog: Catalog::default(), ops: HashMap::new(), local: HashSet::new() };
+        let mut registry = Self { catalog: Catalog::default(), ops: HashMap::default(), local: HashSet::new() };
         registry.add(crate::clock::Now);
         registry
     }

@@ -6,7 +6,6 @@ use std::time::SystemTime;
 
 use serde::{Serialize, Serializer, ser};
 use sprag_core::journal::Body;
-use sprag_core::value::from_serde;
 use sprag_runtime::Seen;
 
 use crate::{Error, Pending, Value};
@@ -66,12 +65,12 @@ impl Event {
     /// Its `type`, such as `item`, `emit`, `step_completed`, `wait_opened`, `stream_reset` or `events_missed`. Later
     /// releases add others.
     pub fn kind(&self) -> &str {
-        match self.body() {
-            None => "events_missed",
-            Some(Body::Item { .. }) => "item",
-            Some(Body::Emit { .. }) => "emit",
-            Some(body) => {
-                let kind = self.kind.get_or_init(|| from_serde(body).ok()?.get("type").cloned());
+        let Seen::Event(event) = &self.seen else { return "events_missed" };
+        match event.body {
+            Body::Item { .. } => "item",
+            Body::Emit { .. } => "emit",
+            _ => {
+                let kind = self.kind.get_or_init(|| event.to_value().ok()?.get("type").cloned());
                 kind.as_ref().and_then(Value::as_str).unwrap_or("unknown")
             }
         }

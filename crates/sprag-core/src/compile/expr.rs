@@ -201,7 +201,9 @@ impl Compiler<'_> {
             return failed;
         }
         let ty = match lowered.form {
-            Form::Expression if lowered.path.is_some() && is_small(&gathered.ty) => gathered.ty,
+            Form::Expression if lowered.direct.as_ref().is_some_and(|it| it.is_path()) && is_small(&gathered.ty) => {
+                gathered.ty
+            }
             Form::Expression => Type::Any,
             Form::Text | Form::Url => Type::String,
         };

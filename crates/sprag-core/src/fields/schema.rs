@@ -141,6 +141,9 @@ impl Schema {
 
     fn validate(&self, value: &Value, json: &serde_json::Value, path: &[String], problems: &mut Vec<Problem>) {
         let validator = self.validator.get_or_init(|| validator(&self.json).expect("a built-in schema is valid"));
+        if validator.is_valid(json) {
+            return;
+        }
         for error in validator.iter_errors(json).take(20) {
             let inner = error.instance_path().to_string();
             let path: Vec<String> = path.iter().cloned().chain(inner.split('/').skip(1).map(str::to_owned)).collect();

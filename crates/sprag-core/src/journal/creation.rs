@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::event::is_default;
+use super::body::is_default;
 use crate::plan::{Bundle, Durability, Limits};
 use crate::{Address, Time, Value};
 

@@ -1,5 +1,6 @@
 //! What a run records, and the views that are folded from it.
 
+mod body;
 mod course;
 mod creation;
 mod event;
@@ -10,9 +11,10 @@ mod summary;
 mod wait;
 mod writes;
 
+pub use body::{Body, ChildRequest, Ending, Opening, Source, StopReason};
 pub use course::{Course, Decided, Particulars, StepStatus};
 pub use creation::{Creation, Mark, Marks, Rerun, Slot};
-pub use event::{Body, ChildRequest, Ending, Event, Opening, Source, StopReason};
+pub use event::Event;
 pub(crate) use history::Fingerprint;
 pub use history::History;
 pub use job::{Attempt, Delivery, Lease, Permitted, Remark, RemarkKind, Round, WORKER_OPS};

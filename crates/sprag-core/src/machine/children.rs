@@ -232,7 +232,12 @@ impl Machine {
         let work = node.work();
         if is_running && work.op.asked_for.contains(&name) {
             work.op.awaited = work.op.awaited.saturating_sub(1);
-            self.live.commands.push(Command::ChildEnded { step, name: name.clone(), outcome: outcome.clone(), order });
+            self.live.commands.push_back(Command::ChildEnded {
+                step,
+                name: name.clone(),
+                outcome: outcome.clone(),
+                order,
+            });
         }
         if let Some(child) = work.children.get_mut(&name) {
             (child.node, child.outcome) = (is_kept.then_some(id), Some((outcome, order)));

@@ -1,5 +1,6 @@
 //! What templates see from one place in the tree.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use super::node::{Id, Part, Place, Scope, SlotState};
@@ -51,7 +52,7 @@ impl<'a> Env<'a> {
     }
 
     /// A value that must have a type. `what` names it in the error.
-    pub fn typed(&self, expr: &Expr, ty: &Type, what: &str) -> Result<Value, Error> {
+    pub fn typed(&self, expr: &Expr, ty: &Type, what: impl Display) -> Result<Value, Error> {
         conform(&self.eval(expr)?, ty, what)
     }
 
@@ -76,7 +77,7 @@ impl<'a> Env<'a> {
 
     pub fn initial_state(&self, block: &Block) -> Result<Map, Error> {
         let initial = |key: &crate::plan::StateKey| {
-            Ok((key.name.clone(), self.typed(&key.initial, &key.merge.holds(), &format!("`state.{}`", key.name))?))
+            Ok((key.name.clone(), self.typed(&key.initial, &key.merge.holds(), format_args!("`state.{}`", key.name))?))
         };
         block.state.iter().map(initial).collect()
     }
@@ -85,7 +86,7 @@ impl<'a> Env<'a> {
         let value = self.eval(&update.value)?;
         let value = match update.merge {
             Merge::Replace | Merge::Append => value,
-            merge => conform(&value, &merge.takes(), &format!("the update of `state.{}`", update.key))?,
+            merge => conform(&value, &merge.takes(), format_args!("the update of `state.{}`", update.key))?,
         };
         if let Some(mut sum) = self.state(&update.key).filter(|_| update.merge == Merge::Add) {
             super::state::merge(&mut sum, Merge::Add, value.clone());
@@ -160,10 +161,6 @@ impl<'a> Env<'a> {
         run.into()
     }
 
-    pub fn state(&self, key: &str) -> Option<Value> {
-        super::state::view(self.scopes().map(|(_, scope, at)| (scope, at)), key)
-    }
-
     fn args(&self, tool: &Arc<str>) -> Option<Value> {
         let nodes = &self.machine.nodes;
         let is_call = |id: &Id| nodes[*id].step.call.as_ref().is_some_and(|call| call.tool == *tool);
@@ -173,6 +170,10 @@ impl<'a> Env<'a> {
 }
 
 impl Names for Env<'_> {
+    fn state(&self, key: &str) -> Option<Value> {
+        super::state::view(self.scopes().map(|(_, scope, at)| (scope, at)), key)
+    }
+
     fn get(&self, need: &Need) -> Option<Value> {
         let secret = |name: &Arc<str>| self.host.map_or_else(|| Some(mask(name)), |host| host.secret(name));
         match need {
@@ -199,7 +200,7 @@ fn bound(scope: &Scope, name: &str) -> Option<Value> {
     scope.bound.iter().find(|(known, _)| known.as_str() == name).map(|(_, value)| value.clone())
 }
 
-pub(super) fn conform(value: &Value, ty: &Type, what: &str) -> Result<Value, Error> {
+pub(super) fn conform(value: &Value, ty: &Type, what: impl Display) -> Result<Value, Error> {
     ty.conform(value).map_err(|problems| {
         let colon = if problems.iter().all(|problem| problem.path.is_empty()) { "" } else { ":" };
         Error::new(Code::InvalidValue, format!("{what}{colon} {}", Problem::summary(&problems)))

@@ -39,7 +39,7 @@ impl Machine {
         let args = Env::at(self, id).eval(&call.args)?;
         let Some(args) = self.before_hooks(id, args)? else { return Ok(false) };
         let args =
-            conform(&args, &call.takes, &format!("the arguments of `{}`", call.tool)).map_err(invalid_arguments)?;
+            conform(&args, &call.takes, format_args!("the arguments of `{}`", call.tool)).map_err(invalid_arguments)?;
         let ruling = self.ruling(id, &args, host)?;
         let is_reusable = step.op().is_some_and(|op| {
             let op_args = Env::at(self, id).with_args(&args).eval(&op.args).and_then(|it| validate(op, &it));
@@ -248,7 +248,7 @@ impl Machine {
                 restarts: op.signature.is_job && effect == Effect::Once,
             },
         );
-        self.live.commands.push(Command::Start(Box::new(Start {
+        self.live.commands.push_back(Command::Start(Box::new(Start {
             step,
             signature: op.signature.clone(),
             args: real_args,
@@ -284,14 +284,15 @@ pub(super) fn fingerprint(op: &OpCall, args: Value, host: &dyn Host) -> Fingerpr
 
 /// The arguments as the op gets them. An optional one that is `null` is left out, unless `null` is a value for it.
 fn validate(op: &OpCall, args: &Value) -> Result<Value, Error> {
-    let what = || format!("the arguments of `{}`", op.signature.name);
+    let name = &op.signature.name;
+    let of_op = format_args!("the arguments of `{name}`");
     let (params, given) = match (&op.signature.arguments, args) {
         (Arguments::Typed(Type::Any), _) => return Ok(args.clone()),
-        (Arguments::Typed(takes), _) => return conform(args, takes, &what()).map_err(invalid_arguments),
+        (Arguments::Typed(takes), _) => return conform(args, takes, of_op).map_err(invalid_arguments),
         (Arguments::Named(params), Value::Object(given)) => (params, given),
-        (Arguments::Named(_), _) => return conform(args, &Type::Object, &what()).map_err(invalid_arguments),
+        (Arguments::Named(_), _) => return conform(args, &Type::Object, of_op).map_err(invalid_arguments),
     };
-    let refuse = |why: String| Error::new(Code::InvalidArguments, format!("{}: {why}", what()));
+    let refuse = |why: String| Error::new(Code::InvalidArguments, format!("{of_op}: {why}"));
     if let Some(unknown) = given.keys().find(|key| params.iter().all(|param| param.name != *key)) {
         return Err(refuse(format!("`{unknown}` is unknown"))
             .maybe_hint(suggest::hint(unknown, params.iter().map(|it| it.name))));
@@ -304,7 +305,7 @@ fn validate(op: &OpCall, args: &Value) -> Result<Value, Error> {
         {
             Some(value) => drop(valid.insert(
                 param.name,
-                conform(value, &param.ty, &format!("`{}`", param.name)).map_err(invalid_arguments)?,
+                conform(value, &param.ty, format_args!("`{}`", param.name)).map_err(invalid_arguments)?,
             )),
             None if param.required => return Err(refuse(format!("`{}` is missing", param.name))),
             None => {}

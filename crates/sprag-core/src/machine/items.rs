@@ -9,6 +9,7 @@ use super::tree::End;
 use super::{Host, Machine, Misfit};
 use crate::journal::{Body, Ending, Opening, StopReason};
 use crate::plan::{Collect, ForEach, Kind, Overlap};
+use crate::template::Names;
 use crate::{Address, Code, Error, Map, Value};
 
 /// How many items one look at a node begins, so that a wide `for_each` leaves time for everything else.
@@ -71,7 +72,6 @@ impl Machine {
                 (None, Some(at)) => self.peek(at, id),
                 (None, None) => return true,
             };
-            let address = node.address.item(items.next);
             let is_full = items.live >= items.bound;
             match (next, closed) {
                 (_, Some(Closed::Cut(error))) => {
@@ -81,7 +81,7 @@ impl Machine {
                 (None, closed) => return closed.is_some(),
                 _ if self.live.is_pausing => return false,
                 _ if is_full && each.overlap == Overlap::DropOldest && waiting > each.buffer => {
-                    self.record_at(address, Body::ItemDropped);
+                    self.record_at(node.address.item(items.next), Body::ItemDropped);
                 }
                 _ if is_full && each.overlap == Overlap::Replace => {
                     self.replace_oldest(id, waiting);
@@ -119,13 +119,16 @@ impl Machine {
         let (Some(items), Some(Kind::Do(block))) = (node.items(), node.step.kind.item().map(|item| &item.kind)) else {
             return false;
         };
-        let index = Value::from(items.next);
-        let mut names = vec![("index", &index)];
-        if let Some((item, each)) = item {
-            names.extend(each.name.iter().map(|name| &**name).chain(["item"]).map(|name| (name, item)));
-        }
-        let state =
-            if items.carried.is_some() { Ok(Map::new()) } else { Env::at(self, id).with(&names).initial_state(block) };
+        let state = if items.carried.is_some() || block.state.is_empty() {
+            Ok(Map::new())
+        } else {
+            let index = Value::from(items.next);
+            let mut names = vec![("index", &index)];
+            if let Some((item, each)) = item {
+                names.extend(each.name.iter().map(|name| &**name).chain(["item"]).map(|name| (name, item)));
+            }
+            Env::at(self, id).with(&names).initial_state(block)
+        };
         let (address, is_begun) = (node.address.item(items.next), state.is_ok());
         match state {
             Ok(state) => self.record_at(address, Body::ItemStarted { state }),

@@ -4,8 +4,8 @@
 //! `apply` changes that state, by one event at a time, so a replay reaches the state that the live run had. Everything
 //! else looks at the state and decides on the next event.
 //!
-//! A driver replays the journal, calls `start`, and then in a loop calls `advance`, stores `take_events`, carries out
-//! `take_commands`, and feeds back what happens.
+//! A driver replays the journal, calls `start`, and then in a loop calls `advance`, stores each `next_event`, carries
+//! out each `next_command`, and feeds back what happens.
 
 mod agents;
 mod apply;
@@ -216,8 +216,8 @@ struct Live {
     /// The requests of workers that have not ended.
     relayed: BTreeSet<Address>,
     is_pausing: bool,
-    events: Vec<Event>,
-    commands: Vec<Command>,
+    events: VecDeque<Event>,
+    commands: VecDeque<Command>,
 }
 
 impl Machine {
@@ -280,12 +280,17 @@ impl Machine {
         false
     }
 
-    pub fn take_events(&mut self) -> Vec<Event> {
-        std::mem::take(&mut self.live.events)
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.live.events.pop_front()
     }
 
-    pub fn take_commands(&mut self) -> Vec<Command> {
-        std::mem::take(&mut self.live.commands)
+    /// How many commands `next_command` has.
+    pub fn commands(&self) -> usize {
+        self.live.commands.len()
+    }
+
+    pub fn next_command(&mut self) -> Option<Command> {
+        self.live.commands.pop_front()
     }
 
     /// When `advance` should be called even if nothing else happens.
@@ -370,7 +375,7 @@ impl Machine {
     fn record_at(&mut self, step: Address, body: Body) {
         let event = Event { seq: self.seq + 1, time: self.live.now, step, body };
         match self.apply(&event) {
-            Ok(()) => self.live.events.push(event),
+            Ok(()) => self.live.events.push_back(event),
             Err(Misfit(why)) => {
                 let error = Error::new(Code::Internal, format!("the scheduler made an event that does not fit: {why}"));
                 self.fault(error.at(&event.step).hint("this is a bug in sprag; please report it"));
@@ -380,7 +385,7 @@ impl Machine {
 
     fn fault(&mut self, error: Error) {
         self.live.is_pausing = true;
-        self.live.commands.push(Command::Fault(error));
+        self.live.commands.push_back(Command::Fault(error));
     }
 
     fn wake(&mut self, id: Id) {

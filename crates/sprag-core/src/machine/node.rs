@@ -323,8 +323,17 @@ impl Node {
             || self.work.as_ref().is_some_and(|work| work.live_children > 0)
     }
 
+    /// Whether it has begun no block, item or child, as most steps never do.
+    pub fn is_leaf(&self) -> bool {
+        matches!((&self.inside, &self.handler, &self.verify), (Inside::Nothing, None, None))
+            && self.work.as_ref().is_none_or(|work| work.children.is_empty())
+    }
+
     /// The nodes directly below it, in the order of the workflow.
     pub fn below(&self) -> Vec<Id> {
+        if self.is_leaf() {
+            return Vec::new();
+        }
         let slots =
             |part| self.scope(part).into_iter().flat_map(|scope| &scope.slots).filter_map(|slot| slot.state.node());
         let children = self.work.iter().flat_map(|work| work.children.values()).filter_map(|child| child.node);

@@ -315,16 +315,16 @@ impl Machine {
         let (reads, wants_room, wants_item) = (work.reads, work.op.wants_room, work.op.wants_item);
         if let Some(interrupt) = interrupt.filter(|_| work.op.stop_sent < interrupt) {
             work.op.stop_sent = Some(interrupt);
-            self.live.commands.push(Command::Stop { step: step.clone(), interrupt });
+            self.live.commands.push_back(Command::Stop { step: step.clone(), interrupt });
         }
         if wants_room && (interrupt.is_some() || self.claim_room(id)) {
             self.nodes[id].work().op.wants_room = false;
-            self.live.commands.push(Command::Proceed { step: step.clone() });
+            self.live.commands.push_back(Command::Proceed { step: step.clone() });
         }
         if wants_item && (interrupt.is_some() || reads.is_some_and(|at| !matches!(self.peek(at, id), (None, _, None))))
         {
             self.nodes[id].work().op.wants_item = false;
-            self.live.commands.push(Command::Readable { step });
+            self.live.commands.push_back(Command::Readable { step });
         }
         self.refresh_op(id);
     }

@@ -133,7 +133,7 @@ impl Machine {
             }
             let Some(key) = self.cache_key(id, op, host) else { return false };
             let asked = Some(key.as_str().into());
-            self.live.commands.push(Command::Lookup { step: node.address.clone(), key, max_age: cache.keep_for });
+            self.live.commands.push_back(Command::Lookup { step: node.address.clone(), key, max_age: cache.keep_for });
             let node = &mut self.nodes[id];
             (node.live.lookup, node.live.cache_key) = (Lookup::Asked, asked);
             node.work().op.looked_for = op.cloned();
@@ -193,7 +193,7 @@ impl Machine {
         let key = self.cache_key(id, ran.map(|(op, args)| super::gate::fingerprint(op, args, host)).as_ref(), host);
         // If a file changed while the step ran, the value may come from either version.
         if let Some(key) = key.filter(|key| node.live.cache_key.as_deref().is_none_or(|asked| asked == key)) {
-            self.live.commands.push(Command::Remember { key, value: value.clone() });
+            self.live.commands.push_back(Command::Remember { key, value: value.clone() });
         }
     }
 }

@@ -179,6 +179,9 @@ impl Machine {
     /// Lets go of every update inside a node, since the steps that they wait for will not run. An update is for good,
     /// whatever becomes of the block around it.
     pub(super) fn flush_updates(&mut self, id: Id) {
+        if self.nodes[id].is_leaf() {
+            return;
+        }
         self.nodes[id].below().into_iter().for_each(|below| self.flush_updates(below));
         self.release_items(id, u64::MAX);
         [Part::Body, Part::Verify, Part::Handler].into_iter().for_each(|part| self.release_lanes(id, part, true));

@@ -75,7 +75,7 @@ impl Machine {
 
     fn claim_thread(&mut self, id: Id, thread: String) {
         if !self.live.claims.contains_key(&thread) {
-            self.live.commands.push(Command::Claim { thread: thread.clone() });
+            self.live.commands.push_back(Command::Claim { thread: thread.clone() });
         }
         let claim = self.live.claims.entry(thread.clone()).or_default();
         claim.steps.insert(self.nodes[id].address.clone());

@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 use minijinja::machinery::ast::{self, Stmt};
 use minijinja::machinery::{Token, parse, tokenize};
 
+use super::direct::Direct;
 use super::facts::{Fact, facts};
 use super::lower_expr::links;
 use crate::Value;
@@ -77,7 +78,7 @@ pub(crate) struct Mistake {
 pub(crate) struct Lowered {
     pub source: String,
     pub form: Form,
-    pub path: Option<Vec<Key>>,
+    pub direct: Option<Direct>,
     pub reads: Vec<Read>,
     pub includes: Vec<Include>,
     pub mistakes: Vec<Mistake>,
@@ -103,18 +104,18 @@ pub(crate) fn lower(source: &str, file: &str, wanted: Form) -> Result<Lowered, M
     let macros = children.iter().filter_map(|child| if let Stmt::Macro(it) = child { Some(it.name) } else { None });
     let locals = macros.map(str::to_owned).collect();
     let mut lower = Lower { file, is_url: wanted == Form::Url, locals, ..Lower::default() };
-    let (mut path, mut if_true, mut if_false) = (None, Vec::new(), Vec::new());
+    let (mut direct, mut if_true, mut if_false) = (None, Vec::new(), Vec::new());
     let (form, source) = match children {
         [Stmt::EmitExpr(lone)] if wanted != Form::Text => {
             (if_true, if_false) = (facts(&lone.expr, true), facts(&lone.expr, false));
             let source = format!("{{{{ {}|__keep }}}}", lower.expr(&lone.expr));
-            path = lower.plain_path(&lone.expr);
+            direct = Direct::of(&lone.expr);
             (Form::Expression, source)
         }
         _ => (if lower.is_url { Form::Url } else { Form::Text }, lower.body(children)),
     };
     let Lower { reads, includes, mistakes, .. } = lower;
-    Ok(Lowered { source, form, path, reads, includes, mistakes, if_true, if_false })
+    Ok(Lowered { source, form, direct, reads, includes, mistakes, if_true, if_false })
 }
 
 fn syntax_mistake(source: &str, error: &minijinja::Error) -> Mistake {

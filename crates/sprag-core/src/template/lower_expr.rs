@@ -27,12 +27,6 @@ impl Lower<'_> {
         }
     }
 
-    /// The keys of an expression that is nothing but a name and literal keys. Call it after `expr`.
-    pub(super) fn plain_path(&self, expr: &Expr<'_>) -> Option<Vec<Key>> {
-        let ([read], Expr::Var(_)) = (self.reads.as_slice(), links(expr).0) else { return None };
-        read.keys.iter().map(|(key, _)| (*key != Key::Computed).then(|| key.clone())).collect()
-    }
-
     fn operand(&mut self, expr: &Expr<'_>, guarded: bool) -> String {
         match expr {
             Expr::Var(name) if name.id == "null" => "none".into(),
@@ -315,7 +309,7 @@ pub(super) fn links<'e, 's>(mut expr: &'e Expr<'s>) -> (&'e Expr<'s>, Vec<&'e Ex
     }
 }
 
-fn literal_key(subscript: &Expr<'_>) -> Key {
+pub(super) fn literal_key(subscript: &Expr<'_>) -> Key {
     let Expr::Const(constant) = subscript else { return Key::Computed };
     match (constant.value.as_str(), constant.value.as_usize().filter(|_| constant.value.is_integer())) {
         (Some(name), _) => Key::Name(name.into()),

@@ -4,6 +4,7 @@
 //! an error, and notes what it reads for the checker.
 
 mod bridge;
+mod direct;
 mod facts;
 mod filters;
 mod lists;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
 
+use direct::Direct;
 pub(crate) use facts::Fact;
 pub(crate) use lower::{Form, Key, Lowered, Read, is_template, lower};
 pub(crate) use url::encode_component;
@@ -85,6 +87,8 @@ impl Need {
 /// Where templates get their values.
 pub(crate) trait Names {
     fn get(&self, need: &Need) -> Option<Value>;
+
+    fn state(&self, key: &str) -> Option<Value>;
 }
 
 #[derive(Debug)]
@@ -92,15 +96,14 @@ pub struct Template {
     name: String,
     source: String,
     form: Form,
-    /// The keys, if the template is nothing but a name and keys. Most are, and skip the interpreter.
-    path: Option<Vec<Key>>,
+    direct: Option<Direct>,
     needs: Vec<Need>,
 }
 
 impl Template {
     /// Stands in for a template whose error is reported, so that it is not also judged as a literal.
     pub(crate) fn broken() -> Self {
-        Self { name: String::new(), source: String::new(), form: Form::Expression, path: None, needs: Vec::new() }
+        Self { name: String::new(), source: String::new(), form: Form::Expression, direct: None, needs: Vec::new() }
     }
 
     /// As it was written.
@@ -150,7 +153,7 @@ impl Templates {
         self.count += 1;
         let name = format!("#{}", self.count);
         self.env.add_template_owned(name.clone(), lowered.source.clone()).map_err(too_complex)?;
-        Ok(Template { name, source: source.to_owned(), form: lowered.form, path: lowered.path.clone(), needs })
+        Ok(Template { name, source: source.to_owned(), form: lowered.form, direct: lowered.direct.clone(), needs })
     }
 
     pub(crate) fn add_file(&mut self, path: &str, lowered: &Lowered) -> Result<(), String> {
@@ -161,7 +164,7 @@ impl Templates {
         let value = self.build(expr, names)?;
         let is_part_of_a_checked_value = match expr {
             Expr::Literal(_) => true,
-            Expr::Template(template) => template.path.is_some(),
+            Expr::Template(template) => template.direct.as_ref().is_some_and(Direct::is_path),
             Expr::List(_) | Expr::Object(_) | Expr::Entries(_) => false,
         };
         if !is_part_of_a_checked_value {
@@ -194,11 +197,8 @@ impl Templates {
     }
 
     fn render(&self, template: &Template, names: &dyn Names) -> Result<Value, Error> {
-        if let (Some(keys), [need]) = (&template.path, template.needs.as_slice())
-            && let Some(root) = names.get(need)
-            && let Some(found) = keys.iter().try_fold(&root, |value, key| key.follow(value))
-        {
-            return Ok(found.clone());
+        if let Some(value) = template.direct.as_ref().and_then(|direct| direct.eval(&template.needs, names)) {
+            return Ok(value);
         }
         let scope =
             Arc::new(bridge::Scope::new(template.needs.iter().filter_map(|need| Some((need, names.get(need)?)))));

@@ -80,7 +80,8 @@ pub fn run(workflow: Workflow, inputs: &str) -> Result<Value, Error> {
         let mut machine = Machine::new(Arc::new(workflow), "r", Creation { inputs, ..Creation::default() }, None)?;
         machine.start(Time(0), Map::new());
         machine.advance(Time(0), &NoHost, usize::MAX);
-        match (machine.take_events().pop().unwrap().body, machine.take_commands().pop()) {
+        let last_event = std::iter::from_fn(|| machine.next_event()).last();
+        match (last_event.unwrap().body, std::iter::from_fn(|| machine.next_command()).last()) {
             (Body::RunCompleted { outputs, .. }, _) => Ok(outputs),
             (Body::RunFailed { error }, _) => Err(error),
             (_, Some(Command::Start(start))) => Ok(start.args),

@@ -217,3 +217,30 @@ fn values_in_a_url_are_encoded_after_its_host() {
     ";
     table(cases, |url| outcome(check(&format!("steps: [{{id: a, http: \"{url}\"}}]")), "{}"), mentions);
 }
+
+#[test]
+fn a_plain_expression_gives_what_it_gives_inside_a_list() {
+    fn made_up(random: &mut fastrand::Rng, depth: u32) -> String {
+        let values = "d.n|d.s|d.max|d.min|d.two|d.nil|d.list[0]|d.rows[0].ok|d.rows[1].ok|d.gone|0|3|'a b'|true|null";
+        let operators = "+|-|*|==|!=|<|<=|>|>=|and|or";
+        let mut one_of = |all: &'static str| random.choice(Vec::from_iter(all.split('|'))).unwrap();
+        let (value, operator) = (one_of(values), one_of(operators));
+        match random.u32(..8) {
+            _ if depth == 0 => value.to_owned(),
+            0 => value.to_owned(),
+            1 => format!("(not {})", made_up(random, depth - 1)),
+            _ => format!("({} {operator} {})", made_up(random, depth - 1), made_up(random, depth - 1)),
+        }
+    }
+    let (mut random, mut values) = (fastrand::Rng::with_seed(1), 0);
+    for depth in [1, 1, 2].repeat(400) {
+        let text = made_up(&mut random, depth);
+        let (plain, listed) = (expression(&text), expression(&format!("[{text}][0]")));
+        match sprag_core::value::from_json(&listed) {
+            Ok(_) => assert_eq!(plain, listed, "{text}"),
+            Err(_) => assert!(sprag_core::value::from_json(&plain).is_err(), "{text}: {plain}, not {listed}"),
+        }
+        values += u32::from(plain == listed);
+    }
+    assert!(values > 400, "only {values} expressions had a value");
+}

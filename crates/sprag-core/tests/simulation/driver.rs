@@ -158,7 +158,7 @@ impl Driver {
     }
 
     pub fn take_events(&mut self) {
-        for event in self.machine.take_events() {
+        for event in Vec::from_iter(std::iter::from_fn(|| self.machine.next_event())) {
             self.coverage.note(&event, &self.setup.model);
             self.store.append(event);
             self.ledger.apply(&self.store.events[self.store.events.len() - 1]);
@@ -170,7 +170,7 @@ impl Driver {
     }
 
     pub fn take_commands(&mut self) {
-        for command in self.machine.take_commands() {
+        for command in Vec::from_iter(std::iter::from_fn(|| self.machine.next_command())) {
             match command {
                 Command::Start(start) => {
                     assert!(self.actor(&start.step).is_none(), "`{}` runs twice at once", start.step);

@@ -54,7 +54,7 @@ impl Run {
         let (host, mut is_busy) = (FakeHost::default(), true);
         while std::mem::take(&mut is_busy) {
             self.machine.advance(Time(0), &host, usize::MAX);
-            for command in self.machine.take_commands() {
+            for command in Vec::from_iter(std::iter::from_fn(|| self.machine.next_command())) {
                 match command {
                     Command::Start(start) if let Some(x) = start.args.get("x").cloned() => {
                         self.machine.op_ended(Time(0), &start.step, Outcome::Done(x), &host);
@@ -65,7 +65,7 @@ impl Run {
                 }
             }
         }
-        self.journal.append(&mut self.machine.take_events());
+        self.journal.extend(std::iter::from_fn(|| self.machine.next_event()));
     }
 
     fn produce(&mut self, items: impl IntoIterator<Item = u64>) {

@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use sprag_core::journal::{Body, Event, Pending, Status, StopReason};
+use sprag_core::journal::{Body, Event, Status, StopReason};
 use sprag_core::plan::{Durability, Limit, Limits, OpUse, Workflow};
-use sprag_core::{Address, Code, Error, Spent, Time, Value, format_duration};
+use sprag_core::{Address, Code, Error, Time, Value, format_duration};
 use tokio::sync::{mpsc, watch};
 
+use super::gather::{Gathered, open};
 use super::out::Out;
 use super::row::{Line, Order, Rows};
-use super::{Batch, Tally, pending_of, row_runs, spread};
+use super::{Batch, Tally, spread};
 use crate::drive::{Budget, Control, paused_for};
-use crate::engine::{Owned, check_run_limits, status_of, sums_of};
+use crate::engine::{Owned, check_run_limits};
 use crate::journal::{Feed, Log, Standing};
 use crate::request::{Action, Done, Letter, Request, answer_letter};
 use crate::{DriveOptions, Driven, Driving, Engine, Role};
@@ -50,94 +51,6 @@ impl Past {
         }
         Ok(past)
     }
-}
-
-/// The rows' results so far.
-#[derive(Default)]
-struct Gathered {
-    tally: Tally,
-    pending: Vec<Pending>,
-    warnings: Vec<Error>,
-    /// The first row that did not complete, and why.
-    first_failure: Option<(u64, String)>,
-    is_any_paused: bool,
-}
-
-impl Gathered {
-    fn add(&mut self, line: &Line) {
-        let (tally, report) = (&mut self.tally, &line.report);
-        match report.status {
-            Status::Completed => tally.completed += 1,
-            Status::Failed => tally.failed += 1,
-            Status::Cancelled => tally.cancelled += 1,
-            Status::Queued | Status::Running | Status::Paused => {}
-            _ => tally.parked += 1,
-        }
-        tally.earlier += u64::from(line.was_final);
-        tally.usage.add(report.usage);
-        self.pending.extend(pending_of(report));
-        self.warnings.extend(line.warnings.iter().cloned());
-        self.is_any_paused |= report.status == Status::Paused;
-        let is_first = self.first_failure.as_ref().is_none_or(|(row, _)| line.row < *row);
-        if matches!(report.status, Status::Failed | Status::Cancelled) && is_first {
-            self.first_failure =
-                Some((line.row, report.error.as_ref().map_or("it was cancelled".into(), Error::to_string)));
-        }
-    }
-
-    fn into_driven(mut self, mut driven: Driven) -> Driven {
-        self.pending.sort_by(|one, other| {
-            (one.run.as_ref().map(String::len), &one.run).cmp(&(other.run.as_ref().map(String::len), &other.run))
-        });
-        (driven.report.pending, driven.report.usage) = (self.pending, self.tally.usage);
-        Driven { warnings: self.warnings, tally: Some(self.tally), ..driven }
-    }
-}
-
-/// The batch's rows, and what those that have runs have spent.
-async fn open(engine: &Engine, run: &str, mut standing: Standing) -> Result<(Rows, Spent, u64), Error> {
-    let (engine, run) = (engine.clone(), run.to_owned());
-    crate::engine::blocking(move || {
-        let batch = Batch::from_value(&standing.creation.batch.take().unwrap_or(Value::Null))?;
-        let (known, options, workflow) = Default::default();
-        let mut rows =
-            Rows { engine, run, creation: standing.creation, batch, workflow, options, spreads: None, known };
-        let (mut spent, mut events) = (Spent::default(), 0);
-        for row in row_runs(&**rows.engine.store(), &rows.run)? {
-            let sums = sums_of(&row)?;
-            spent.add(sums.spent);
-            events += sums.events;
-            rows.known.insert(row.id.clone(), status_of(&row)?);
-        }
-        Ok((rows, spent, events))
-    })
-    .await
-}
-
-/// The report of a batch that has stopped. Its rows are written again if they are wanted on stdout, or their file is gone.
-pub(crate) async fn look_back(
-    engine: &Engine,
-    run: &str,
-    standing: Standing,
-    options: &DriveOptions,
-) -> Result<Driven, Error> {
-    let (report, is_over) = (standing.summary.report(run, false), standing.summary.status.is_final());
-    let rows = Arc::new(open(engine, run, standing).await?.0);
-    let is_kept = rows.batch.out.as_ref().is_some_and(|out| Path::new(&rows.creation.workspace).join(out).exists());
-    // A worker may have written it on another host, or not at all.
-    let mut out =
-        if is_kept && options.role != Role::Client { Out::nowhere() } else { Out::open(&rows, options.print_rows)? };
-    let mut gathered =
-        Gathered { tally: Tally { rows: rows.batch.rows.len() as u64, ..Tally::default() }, ..Gathered::default() };
-    let order = if is_over { Order::Cancel { by: String::new() } } else { Order::Hold };
-    let (_, orders) = watch::channel(order);
-    for index in 0..rows.batch.rows.len() {
-        let line = rows.clone().take(index, orders.clone()).await?;
-        gathered.add(&line);
-        out.add(line);
-    }
-    gathered.warnings.extend(out.finish().await.err());
-    Ok(gathered.into_driven(report.into()))
 }
 
 pub(crate) async fn drive(
@@ -313,10 +226,11 @@ impl Driver {
     async fn take_control(&mut self, control: Control) {
         match control {
             Control::Request(request, to) => {
-                let outcome = self.take_request(request);
+                let outcome = self.take_request(*request);
                 drop(to.send(self.log.commit().await.and(outcome)));
             }
-            Control::Letter(Letter { key, request }) if self.letters.insert(key.clone()) => {
+            Control::Letter(letter) if self.letters.insert(letter.key.clone()) => {
+                let Letter { key, request } = *letter;
                 let outcome = self.take_request(request);
                 answer_letter(&mut self.log, key, &outcome).unwrap_or_else(|error| self.fail_host(error));
             }
@@ -325,7 +239,7 @@ impl Driver {
                 let is_paused = matches!(*self.orders.borrow(), Order::Pause(_));
                 self.orders.send_replace(if is_paused { Order::Pause(grace) } else { Order::Leave(grace) });
             }
-            Control::Fault(error) => self.fail_host(error),
+            Control::Fault(error) => self.fail_host(*error),
             Control::Letter(_) | Control::KeepLive(_) => {}
         }
     }

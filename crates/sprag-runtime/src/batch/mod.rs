@@ -3,6 +3,7 @@
 //! How the rows stand is read from those runs and kept nowhere else, so a crash cannot make the two disagree.
 
 mod driver;
+mod gather;
 mod out;
 mod row;
 mod slot;
@@ -13,17 +14,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sprag_core::journal::{Pending, Report};
+use sprag_core::journal::{Pending, Report, Status};
 use sprag_core::value::{check_limits, from_serde, to_serde};
 use sprag_core::{Address, Code, Error, Totals, Value, suggest};
 
-pub(crate) use driver::{drive, look_back};
+pub(crate) use driver::drive;
+pub(crate) use gather::look_back;
 pub(crate) use slot::{Slot, Vacancies};
 
-use crate::Verdict;
 use crate::engine::{status_of, sums_of};
 use crate::journal::Standing;
 use crate::store::{ParentFilter, RunFilter, RunRow, Store};
+use crate::{Engine, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -50,7 +52,7 @@ pub struct Tally {
     pub usage: Totals,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum StoredRow {
     Inputs(Value),
@@ -61,7 +63,8 @@ enum StoredRow {
 struct Stored {
     out: Option<PathBuf>,
     concurrency: u64,
-    rows: Vec<StoredRow>,
+    /// A list of `StoredRow`.
+    rows: Value,
 }
 
 impl Batch {
@@ -82,7 +85,12 @@ impl Batch {
             ));
         }
         self.out.as_deref().map(out::Format::of).transpose()?;
-        let rows = self.rows.iter().cloned().map(|row| row.map_or_else(StoredRow::Error, StoredRow::Inputs)).collect();
+        let inputs: Arc<str> = "inputs".into();
+        let stored = |row: &Result<Value, Error>| match row {
+            Ok(value) => Ok(Value::object([(inputs.clone(), value.clone())])),
+            Err(error) => Ok(Value::object([("error", from_serde(error)?)])),
+        };
+        let rows = self.rows.iter().map(stored).collect::<Result<Value, String>>().map_err(refuse)?;
         let value =
             from_serde(&Stored { out: self.out.clone(), concurrency: self.concurrency, rows }).map_err(refuse)?;
         check_limits(&value).map_err(refuse)?;
@@ -92,19 +100,63 @@ impl Batch {
     pub(crate) fn from_value(value: &Value) -> Result<Self, Error> {
         let damaged = |why| Error::new(Code::StoreDamaged, format!("the rows of the batch cannot be read: {why}"));
         let Stored { out, concurrency, rows } = to_serde(value).map_err(damaged)?;
-        let row = |row| match row {
-            StoredRow::Inputs(inputs) => Ok(inputs),
-            StoredRow::Error(error) => Err(error),
+        let row = |row| match to_serde(row).map_err(damaged)? {
+            StoredRow::Inputs(inputs) => Ok(Ok(inputs)),
+            StoredRow::Error(error) => Ok(Err(error)),
         };
-        Ok(Self { rows: rows.into_iter().map(row).collect(), out, concurrency })
+        let rows = rows.as_list().ok_or_else(|| damaged("they are no list".to_owned()))?;
+        Ok(Self { rows: rows.iter().map(row).collect::<Result<_, Error>>()?, out, concurrency })
     }
 }
 
-/// The runs of a batch's rows, in row order.
-fn row_runs(store: &dyn Store, batch: &str) -> Result<Vec<RunRow>, Error> {
-    let mut rows = store.runs(&RunFilter { parent: ParentFilter::Of(batch.to_owned()), ..RunFilter::default() })?;
-    rows.sort_by(|one, other| (one.id.len(), &one.id).cmp(&(other.id.len(), &other.id)));
-    Ok(rows)
+/// Goes through the runs of a batch's rows, a page at a time and in no order of the rows.
+fn each_row(store: &dyn Store, batch: &str, mut visit: impl FnMut(RunRow) -> Result<(), Error>) -> Result<(), Error> {
+    const PAGE: usize = 2000;
+    let parent = ParentFilter::Of(batch.to_owned());
+    let mut filter = RunFilter { parent, limit: Some(PAGE), ..RunFilter::default() };
+    loop {
+        let page = store.runs(&filter)?;
+        filter.before = page.get(PAGE - 1).map(|last| last.id.clone());
+        page.into_iter().try_for_each(&mut visit)?;
+        if filter.before.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+/// For each of the batch's `count` rows, the status that its run has last recorded, if it has a run.
+fn statuses(
+    store: &dyn Store,
+    (batch, count): (&str, usize),
+    mut also: impl FnMut(&RunRow) -> Result<(), Error>,
+) -> Result<Vec<Option<Status>>, Error> {
+    let mut statuses = vec![None; count];
+    each_row(store, batch, |row| {
+        let number = row.id.rsplit('.').next().and_then(|digits| digits.parse::<usize>().into_iter().next());
+        let place = number.and_then(|number| statuses.get_mut(number.checked_sub(1)?));
+        let stray = || Error::new(Code::StoreDamaged, format!("the run `{}` is no row of `{batch}`", row.id));
+        *place.ok_or_else(stray)? = Some(status_of(&row)?);
+        also(&row)
+    })?;
+    Ok(statuses)
+}
+
+impl Engine {
+    /// The status of the run of each of a batch's `count` rows, if it has a run.
+    pub async fn row_statuses(&self, batch: &str, count: usize) -> Result<Vec<Option<Status>>, Error> {
+        let id = batch.to_owned();
+        let mut all = self.with_store(move |store| statuses(&**store, (&id, count), |_| Ok(()))).await?;
+        for (row, status) in (1_u64..).zip(&mut all).filter(|(_, status)| **status == Some(Status::Running)) {
+            *status = Some(self.listed(&format!("{batch}.{row}")).await?.status);
+        }
+        Ok(all)
+    }
+}
+
+fn sort_by_row(pending: &mut [Pending]) {
+    pending.sort_by(|one, other| {
+        (one.run.as_ref().map(String::len), &one.run).cmp(&(other.run.as_ref().map(String::len), &other.run))
+    });
 }
 
 fn pending_of(row: &Report) -> impl Iterator<Item = Pending> {
@@ -114,14 +166,16 @@ fn pending_of(row: &Report) -> impl Iterator<Item = Pending> {
 /// Gives the report of a batch the usage and the pending entries of its rows. It blocks.
 pub(crate) fn add_rows(store: &Arc<dyn Store>, report: &mut Report) -> Result<(), Error> {
     report.usage = Totals::default();
-    for row in row_runs(&**store, &report.run)? {
+    each_row(&**store, &report.run.clone(), |row| {
         report.usage.add(sums_of(&row)?.usage);
         let status = status_of(&row)?;
         // A cancelled row may list a write.
-        if !status.is_final() || status == sprag_core::journal::Status::Cancelled {
+        if !status.is_final() || status == Status::Cancelled {
             report.pending.extend(pending_of(&Standing::overview(store, &row.id)?.report));
         }
-    }
+        Ok(())
+    })?;
+    sort_by_row(&mut report.pending);
     Ok(())
 }
 

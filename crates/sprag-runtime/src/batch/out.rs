@@ -56,9 +56,9 @@ impl Out {
             move |error: io::Error| Error::new(Code::FileFailed, format!("cannot write the rows to {name}: {error}"));
         let task = match &rows.batch.out {
             Some(path) => {
-                let (format, file) = (Format::of(path)?, File::create(Path::new(&rows.creation.workspace).join(path)));
-                let file = file.map_err(&failed)?;
-                tokio::task::spawn_blocking(move || write_file(&file, format, &lines).map_err(failed))
+                let (format, path) = (Format::of(path)?, Path::new(&rows.creation.workspace).join(path));
+                let file = File::create(&path).map_err(&failed)?;
+                tokio::task::spawn_blocking(move || write_file(&file, &path, format, &lines).map_err(failed))
             }
             None if may_print => {
                 tokio::task::spawn_blocking(move || write_lines(io::stdout(), &lines, false).map_err(failed))
@@ -90,10 +90,14 @@ impl Out {
     }
 }
 
-fn write_file(file: &File, format: Format, lines: &mpsc::Receiver<Line>) -> io::Result<()> {
+fn write_file(file: &File, path: &Path, format: Format, lines: &mpsc::Receiver<Line>) -> io::Result<()> {
     match format {
         Format::Lines => write_lines(file, lines, true)?,
-        Format::Table { delimiter } => super::table::write(file, delimiter, &lines.iter().collect::<Vec<Line>>())?,
+        Format::Table { delimiter } => {
+            // The folder for temporary files may be in memory.
+            let spool = tempfile::tempfile_in(path.with_file_name("")).or_else(|_| tempfile::tempfile())?;
+            super::table::write(file, delimiter, lines.iter(), &spool)?;
+        }
     }
     if file.metadata()?.is_file() { file.sync_all() } else { Ok(()) }
 }

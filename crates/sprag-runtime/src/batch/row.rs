@@ -1,6 +1,5 @@
 //! Takes one row of a batch as far as it goes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,8 +39,8 @@ pub(super) struct Rows {
     pub options: DriveOptions,
     /// That of the batch's owner, if it hands the rows to the workers of a cluster.
     pub spreads: Option<Fence>,
-    /// The rows that had a run when this process took the batch.
-    pub known: HashMap<String, Status>,
+    /// For each row, the status of the run that it had when this process took the batch.
+    pub known: Vec<Option<Status>>,
 }
 
 pub(super) struct Line {
@@ -63,7 +62,7 @@ impl Rows {
     async fn line(&self, index: usize, orders: watch::Receiver<Order>) -> Result<Line, Error> {
         let (row, inputs) = (index as u64 + 1, &self.batch.rows[index]);
         let id = format!("{}.{row}", self.run);
-        let was_final = self.known.get(&id).is_some_and(|status| status.is_final());
+        let was_final = self.known[index].is_some_and(|status| status.is_final());
         let driven = match inputs {
             Err(error) => Err(error.clone()),
             Ok(_) if was_final => self.engine.report(&id).await.map(Driven::from),
@@ -96,7 +95,7 @@ impl Rows {
         inputs: &Value,
         mut orders: watch::Receiver<Order>,
     ) -> Result<Driven, Error> {
-        let mut has_run = self.known.contains_key(id);
+        let mut has_run = self.known[row as usize - 1].is_some();
         loop {
             let order = orders.borrow_and_update().clone();
             let Some(fence) = self.spreads.filter(|_| order == Order::Go) else {

@@ -3,6 +3,8 @@
 //! A worker drives a row only while it has a permit: a record that the batch's owner makes and takes back. So a row
 //! that is answered later waits for its batch, as on one machine, and the batch misses no change of a row.
 
+use std::sync::Arc;
+
 use sprag_core::Error;
 use sprag_core::plan::{Limits, Workflow};
 
@@ -10,7 +12,7 @@ use super::row::Rows;
 use crate::cluster::host;
 use crate::engine::sums_of;
 use crate::queues::is_due;
-use crate::store::{Append, Fence, RecordChange, RunChange, RunRow};
+use crate::store::{Append, Fence, RecordChange, RunChange, RunRow, Store};
 use crate::{Engine, journal};
 
 fn permit(row: &str) -> String {
@@ -55,9 +57,17 @@ impl Rows {
     /// A host that one of the rows waits for, other than this one.
     pub(super) async fn other_host(&self) -> Result<Option<String>, Error> {
         let batch = self.run.clone();
-        let rows = self.engine.with_store(move |store| super::row_runs(&**store, &batch)).await?;
-        let due = rows.iter().filter(|row| is_due(row, crate::now())).map(sums_of).collect::<Result<Vec<_>, _>>()?;
-        Ok(due.into_iter().filter_map(|sums| sums.host).find(|pinned| pinned != host()))
+        let find = move |store: &Arc<dyn Store>| {
+            let mut other = None;
+            super::each_row(&**store, &batch, |row| {
+                if is_due(&row, crate::now()) {
+                    other = sums_of(&row)?.host.filter(|pinned| pinned != host()).or(other.take());
+                }
+                Ok(())
+            })?;
+            Ok(other)
+        };
+        self.engine.with_store(find).await
     }
 
     /// It is refused unless `fence` is still that of the batch's owner.

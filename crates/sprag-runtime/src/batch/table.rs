@@ -1,44 +1,87 @@
 //! The rows' results as a table: `row`, `status`, the inputs, the outputs, `error` and `run`.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
-use std::io::{self, Write};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::sync::Arc;
 
-use sprag_core::{Map, Value};
+use sprag_core::Value;
 
 use super::row::Line;
 
 const OWN: [&str; 4] = ["row", "status", "error", "run"];
 
-pub(super) fn write(to: impl Write, delimiter: u8, lines: &[Line]) -> io::Result<()> {
-    let outputs = |line: &Line| match &line.report.outputs {
-        Some(fields @ Value::Object(_)) => fields.clone(),
-        other => Value::object(other.clone().map(|value| ("outputs", value))),
-    };
-    let results: Vec<Value> = lines.iter().map(outputs).collect();
-    let (inputs, outputs) = (keys(lines.iter().filter_map(|line| line.inputs.as_ref())), keys(results.iter()));
-    // A name that is taken gets a prefix, and an output has the first claim.
-    let named = |prefix: &str, key: &str, is_taken| if is_taken { format!("{prefix}.{key}") } else { key.to_owned() };
-    let input_names = inputs.iter().map(|key| named("inputs", key, OWN.contains(key) || outputs.contains(key)));
-    let output_names = outputs.iter().map(|key| named("outputs", key, OWN.contains(key)));
-    let header = ["row", "status"].map(String::from).into_iter().chain(input_names).chain(output_names);
+/// A row's cells: its number and status, its inputs, its outputs, and its error and run.
+type Cells = [Vec<String>; 4];
+
+/// The names of columns, in the order in which they first appear.
+#[derive(Default)]
+struct Columns {
+    names: Vec<Arc<str>>,
+    places: HashMap<Arc<str>, usize>,
+}
+
+impl Columns {
+    /// The object's fields under the columns so far, which gain those that are new.
+    fn cells(&mut self, object: Option<&Value>) -> Vec<String> {
+        let fields = object.and_then(Value::as_object).into_iter().flat_map(|fields| fields.iter());
+        for (name, _) in fields {
+            if !self.places.contains_key(name) {
+                self.places.insert(name.clone(), self.names.len());
+                self.names.push(name.clone());
+            }
+        }
+        self.names.iter().map(|name| cell(object.and_then(|object| object.get(name)))).collect()
+    }
+}
+
+/// The header is known only after the last row, so the rows wait in `spool`, an empty file.
+pub(super) fn write(
+    to: impl Write,
+    delimiter: u8,
+    lines: impl Iterator<Item = Line>,
+    mut spool: &File,
+) -> io::Result<()> {
+    let (mut inputs, mut outputs, mut waiting) = (Columns::default(), Columns::default(), BufWriter::new(spool));
+    for Line { row, inputs: given, report, .. } in lines {
+        let result = match report.outputs {
+            Some(fields @ Value::Object(_)) => fields,
+            other => Value::object(other.map(|value| ("outputs", value))),
+        };
+        let error = report.error.map_or(String::new(), |error| format!("{}: {error}", error.code));
+        let cells: Cells = [
+            vec![row.to_string(), report.status.to_string()],
+            inputs.cells(given.as_ref()),
+            outputs.cells(Some(&result)),
+            vec![as_text(&error).into_owned(), report.run],
+        ];
+        serde_json::to_writer(&mut waiting, &cells)?;
+        waiting.write_all(b"\n")?;
+    }
+    waiting.into_inner()?;
+    spool.rewind()?;
 
     let mut table = csv::WriterBuilder::new().delimiter(delimiter).from_writer(to);
-    table.write_record(header.chain(["error", "run"].map(String::from)).map(|name| as_text(&name).into_owned()))?;
-    for (line, result) in lines.iter().zip(&results) {
-        let given = inputs.iter().map(|key| cell(line.inputs.as_ref().and_then(|inputs| inputs.get(key))));
-        let error = line.report.error.as_ref().map_or(String::new(), |error| format!("{}: {error}", error.code));
-        let record = [line.row.to_string(), line.report.status.to_string()].into_iter().chain(given);
-        let record = record.chain(outputs.iter().map(|key| cell(result.get(key))));
-        table.write_record(record.chain([as_text(&error).into_owned(), line.report.run.clone()]))?;
+    table.write_record(header(&inputs, &outputs).map(|name| as_text(&name).into_owned()))?;
+    for line in BufReader::new(spool).lines() {
+        let mut cells: Cells = serde_json::from_str(&line?)?;
+        cells[1].resize(inputs.names.len(), String::new());
+        cells[2].resize(outputs.names.len(), String::new());
+        table.write_record(cells.iter().flatten())?;
     }
     table.flush()
 }
 
-/// The keys of these objects, in the order in which they first appear.
-fn keys<'a>(objects: impl Iterator<Item = &'a Value>) -> Vec<&'a str> {
-    let mut seen = HashSet::new();
-    objects.filter_map(Value::as_object).flat_map(Map::keys).filter(|key| seen.insert(*key)).collect()
+/// A name that is taken gets a prefix, and an output has the first claim.
+fn header(inputs: &Columns, outputs: &Columns) -> impl Iterator<Item = String> {
+    let named = |prefix: &str, key: &str, is_taken: bool| {
+        if is_taken || OWN.contains(&key) { format!("{prefix}.{key}") } else { key.to_owned() }
+    };
+    let input_names = inputs.names.iter().map(move |key| named("inputs", key, outputs.places.contains_key(key)));
+    let output_names = outputs.names.iter().map(move |key| named("outputs", key, false));
+    let [first, last] = [["row", "status"], ["error", "run"]].map(|names| names.map(String::from));
+    first.into_iter().chain(input_names).chain(output_names).chain(last)
 }
 
 fn cell(value: Option<&Value>) -> String {

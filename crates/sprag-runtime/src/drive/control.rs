@@ -17,15 +17,16 @@ const MAX_UNREAD: usize = 100_000;
 
 pub(crate) type Sender = mpsc::UnboundedSender<Control>;
 
+/// It is kept small, since the channel of each run has room for dozens from the start.
 pub(crate) enum Control {
     /// The reply is dropped if the driver stops first.
-    Request(Request, oneshot::Sender<Result<Done, Error>>),
-    Letter(Letter),
+    Request(Box<Request>, oneshot::Sender<Result<Done, Error>>),
+    Letter(Box<Letter>),
     Pause(Duration),
     /// A pause because this process shuts down.
     Drain(Duration),
     KeepLive(bool),
-    Fault(Error),
+    Fault(Box<Error>),
 }
 
 impl Driver {
@@ -40,18 +41,18 @@ impl Driver {
                 Control::Request(request, to) => {
                     let is_fleeting = matches!(request.action, Action::Send { .. }) && request.by.receipt.is_none();
                     let is_kept = self.log.durability != Durability::None || !is_fleeting;
-                    let outcome = self.take_request(request);
+                    let outcome = self.take_request(*request);
                     let seq = if outcome.is_ok() && is_kept { self.log.summary.seq } else { 0 };
                     self.once_on_disk(seq, AfterDisk::Reply(Box::new(|| drop(to.send(outcome)))));
                 }
-                Control::Letter(letter) => self.take_letter(letter),
+                Control::Letter(letter) => self.take_letter(*letter),
                 Control::Pause(grace) => self.pause_as_asked(grace),
                 Control::Drain(grace) => self.pause(grace),
                 Control::KeepLive(keep_live) => {
                     self.options.keep_live = keep_live;
                     self.options.stay_for_people &= keep_live;
                 }
-                Control::Fault(error) => self.fail_host(error),
+                Control::Fault(error) => self.fail_host(*error),
             }
         }
         is_any

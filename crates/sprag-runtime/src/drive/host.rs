@@ -147,8 +147,8 @@ impl Budget {
         self.events.load(Ordering::Relaxed)
     }
 
-    pub(super) fn count_events(&self, count: usize) {
-        self.events.fetch_add(count as u64, Ordering::Relaxed);
+    pub(super) fn count_event(&self) {
+        self.events.fetch_add(1, Ordering::Relaxed);
     }
 
     fn spent(&self) -> MutexGuard<'_, Spent> {

@@ -132,21 +132,23 @@ impl Driver {
     }
 
     fn take_events(&mut self) {
-        let events = self.machine.take_events();
-        if let Some(Body::RunCompleted { kept, .. }) = events.last().map(|event| &event.body) {
-            self.keep_for_thread(kept);
+        while let Some(event) = self.machine.next_event() {
+            if let Body::RunCompleted { kept, .. } = &event.body {
+                self.keep_for_thread(kept);
+            }
+            self.note_cleanup(&event);
+            self.host.budget.iter().for_each(|budget| budget.count_event());
+            self.log.append(event);
         }
-        events.iter().for_each(|event| self.note_cleanup(event));
-        self.host.budget.iter().for_each(|budget| budget.count_events(events.len()));
-        self.log.append(events);
     }
 
     /// Returns whether there was any command.
     fn carry_out(&mut self) -> bool {
         self.take_events();
-        let commands = self.machine.take_commands();
-        let is_any = !commands.is_empty();
-        for command in commands {
+        // Those that these give rise to wait for the next round.
+        let count = self.machine.commands();
+        for _ in 0..count {
+            let Some(command) = self.machine.next_command() else { break };
             match command {
                 Command::Start(start) => self.start_op(*start),
                 Command::Stop { step, interrupt } => self.stop_op(&step, interrupt),
@@ -159,7 +161,7 @@ impl Driver {
                 Command::Fault(error) => self.fail_host(error),
             }
         }
-        is_any
+        count > 0
     }
 
     fn once_on_disk(&mut self, seq: u64, then: AfterDisk) {

@@ -25,7 +25,7 @@ pub(super) struct Ops {
     secrets: Secrets,
     started: HashMap<Address, Started, foldhash::fast::RandomState>,
     running: FuturesUnordered<BoxFuture<Ended>>,
-    requests: mpsc::UnboundedReceiver<(Arc<Job>, Request)>,
+    requests: mpsc::UnboundedReceiver<(Arc<Job>, Box<Request>)>,
     /// The ops that have children's outcomes to be given.
     with_outcomes: BTreeSet<Address>,
     /// For each child that has not ended, what its agent handed it.
@@ -50,7 +50,7 @@ impl Ops {
     pub fn new(
         surroundings: Surroundings,
         secrets: Secrets,
-        requests: mpsc::UnboundedReceiver<(Arc<Job>, Request)>,
+        requests: mpsc::UnboundedReceiver<(Arc<Job>, Box<Request>)>,
     ) -> Self {
         let (started, running, with_outcomes, parcels) = Default::default();
         Self { surroundings: Arc::new(surroundings), secrets, started, running, requests, with_outcomes, parcels }
@@ -172,7 +172,7 @@ impl Driver {
             return false;
         }
         self.now = crate::now();
-        requests.into_iter().for_each(|(job, request)| self.serve(&job, request));
+        requests.into_iter().for_each(|(job, request)| self.serve(&job, *request));
         for (job, result) in ended {
             let outcome = self.outcome(&job, result);
             self.end_op(&job.start.step, outcome);

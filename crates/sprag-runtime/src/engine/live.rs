@@ -120,14 +120,16 @@ impl Engine {
                 live.drivers.iter().map(|(run, driver)| (run.clone(), driver.sender.clone())).collect()
             };
             for (run, sender) in &senders {
-                self.store.check_held(run).unwrap_or_else(|lost| drop(sender.send(Control::Fault(lost))));
+                self.store.check_held(run).unwrap_or_else(|lost| drop(sender.send(Control::Fault(lost.into()))));
             }
             // A driver that is stopping leaves its letters to the next owner.
             match self.with_store(|store| Letter::read(&**store, None)).await {
                 Ok(letters) => letters.into_iter().for_each(|(run, letter)| {
-                    drop(senders.get(&run).map(|sender| sender.send(Control::Letter(letter))));
+                    drop(senders.get(&run).map(|sender| sender.send(Control::Letter(letter.into()))));
                 }),
-                Err(error) => senders.values().for_each(|sender| drop(sender.send(Control::Fault(error.clone())))),
+                Err(error) => {
+                    senders.values().for_each(|sender| drop(sender.send(Control::Fault(error.clone().into()))))
+                }
             }
         }
     }

@@ -33,7 +33,7 @@ impl Engine {
     /// The outcome of a request, if a driver in this process takes it.
     pub(super) async fn post_here(&self, run: &str, request: &Request) -> Option<Result<Done, Error>> {
         let (reply, outcome) = oneshot::channel();
-        self.driver(run)?.sender.send(Control::Request(request.clone(), reply)).ok()?;
+        self.driver(run)?.sender.send(Control::Request(request.clone().into(), reply)).ok()?;
         outcome.await.into_iter().next()
     }
 

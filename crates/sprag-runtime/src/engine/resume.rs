@@ -115,7 +115,8 @@ impl Engine {
                 Ok(workflow) if standing.creation.batch.is_some() => Found::Batch(Box::new(standing), workflow),
                 Ok(workflow) => {
                     let opened = Opened::new(store, &run, workflow, created)?;
-                    Found::Run(Box::new(opened.replay(store, &run, Standing::open(store, &run)?.0)?))
+                    let unread = if standing.summary.seq == 1 { standing } else { Standing::open(store, &run)?.0 };
+                    Found::Run(Box::new(opened.replay(store, &run, unread)?))
                 }
             })
         });

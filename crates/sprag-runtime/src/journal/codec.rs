@@ -16,19 +16,24 @@ pub(crate) struct Encoded {
     blobs: Vec<Blob>,
     /// Their size as JSON, large values included.
     pub size: usize,
-    line: Vec<u8>,
 }
 
 impl Encoded {
     pub fn push(&mut self, event: &Event) -> Result<(), Error> {
-        self.line.clear();
-        serde_json::to_writer(&mut self.line, event).map_err(unwritable)?;
-        let chunk = self.chunk.get_or_insert(Chunk { first_seq: event.seq, last_seq: event.seq, data: Vec::new() });
-        chunk.last_seq = event.seq;
-        pack(&self.line, &mut chunk.data, &mut self.blobs);
-        chunk.data.push(b'\n');
-        self.size += self.line.len();
-        Ok(())
+        let new = || Chunk { first_seq: event.seq, last_seq: event.seq, data: Vec::with_capacity(512) };
+        let mut chunk = self.chunk.take().unwrap_or_else(new);
+        let start = chunk.data.len();
+        let written = serde_json::to_writer(&mut chunk.data, event).map_err(unwritable);
+        if written.is_ok() {
+            self.size += chunk.data.len() - start;
+            pack(&mut chunk.data, start, &mut self.blobs);
+            chunk.data.push(b'\n');
+            chunk.last_seq = event.seq;
+        } else {
+            chunk.data.truncate(start);
+        }
+        self.chunk = Some(chunk).filter(|chunk| !chunk.data.is_empty());
+        written
     }
 
     pub fn take(&mut self) -> (Option<Chunk>, Vec<Blob>) {

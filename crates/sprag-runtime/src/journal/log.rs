@@ -92,29 +92,27 @@ impl Log {
 
     /// Adds an event that no scheduler made.
     pub fn record(&mut self, step: &Address, body: Body) {
-        self.append(vec![Event { seq: self.summary.seq + 1, time: crate::now(), step: step.clone(), body }]);
+        self.append(Event { seq: self.summary.seq + 1, time: crate::now(), step: step.clone(), body });
     }
 
-    pub fn append(&mut self, events: Vec<Event>) {
-        for event in &events {
-            match self.durability {
-                Durability::Sync | Durability::Async => {
-                    self.keep(event);
-                    self.due.get_or_insert(Time(event.time.0 + LINGER));
-                }
-                Durability::Exit => self.keep(event),
-                Durability::None if keeps(event, &self.summary) => self.keep_with_partial(event),
-                Durability::None => {}
+    pub fn append(&mut self, event: Event) {
+        match self.durability {
+            Durability::Sync | Durability::Async => {
+                self.keep(&event);
+                self.due.get_or_insert(Time(event.time.0 + LINGER));
             }
-            if let Body::StepStarted { effect: Effect::Once, .. } = event.body {
-                self.records.extend(self.turn.as_mut().map(Turn::claim));
-            }
-            self.is_urgent |= is_binding(event);
-            self.summary.apply(event);
+            Durability::Exit => self.keep(&event),
+            Durability::None if keeps(&event, &self.summary) => self.keep_with_partial(&event),
+            Durability::None => {}
         }
-        if self.feed.is_some() && !events.is_empty() {
-            self.withheld.extend(events);
-            if self.withheld.len() >= WORTH_PUBLISHING {
+        if let Body::StepStarted { effect: Effect::Once, .. } = event.body {
+            self.records.extend(self.turn.as_mut().map(Turn::claim));
+        }
+        self.is_urgent |= is_binding(&event);
+        self.summary.apply(&event);
+        if self.feed.is_some() {
+            self.withheld.push_back(event);
+            if self.withheld.len().is_multiple_of(WORTH_PUBLISHING) {
                 self.publish();
             }
         }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use sprag_core::journal::Event;
 use sprag_core::redact::redact;
-use sprag_core::value::from_serde;
 use sprag_core::{Code, Error, Time, Value};
 
 use super::feed::{Helping, Taken, weigh};
@@ -39,9 +38,7 @@ impl Seen {
     /// As every view shows it, with what looks like a credential hidden.
     pub fn to_value(&self) -> Result<Value, Error> {
         match self {
-            Self::Event(event) => {
-                from_serde(event).map(|it| redact(&it)).map_err(|why| Error::new(Code::Internal, why))
-            }
+            Self::Event(event) => event.to_value().map(|it| redact(&it)).map_err(|why| Error::new(Code::Internal, why)),
             Self::Missed { seq, time, count } => Ok(Value::object([
                 ("seq", (*seq).into()),
                 ("time", time.to_string().into()),

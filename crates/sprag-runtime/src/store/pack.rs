@@ -14,17 +14,17 @@ const LARGE: usize = 2048;
 const REFERENCE: u8 = 0x01;
 const DIGITS: usize = 64;
 
-/// Appends `line`, one event as compact JSON, to `out`. Each string, list or object inside it that takes 2 KiB or more,
-/// once its own large parts are replaced, is added to `blobs` instead.
-pub fn pack(line: &[u8], out: &mut Vec<u8>, blobs: &mut Vec<Blob>) {
-    if line.len() < LARGE {
-        out.extend_from_slice(line);
+/// `text` holds one event as compact JSON, from `from` to its end. Each string, list or object inside the event that
+/// takes 2 KiB or more, once its own large parts are replaced, is moved to `blobs`.
+pub fn pack(text: &mut Vec<u8>, from: usize, blobs: &mut Vec<Blob>) {
+    if text.len() - from < LARGE {
         return;
     }
+    let mut out = Vec::new();
     let mut seen = HashSet::new();
     // Where each open list or object starts in `out`.
     let mut open = Vec::new();
-    let mut rest = line;
+    let mut rest = &text[from..];
     while let Some(&byte) = rest.first() {
         let start = out.len();
         let (token, tail) = rest.split_at(if byte == b'"' { string_length(rest) } else { 1 });
@@ -49,24 +49,27 @@ pub fn pack(line: &[u8], out: &mut Vec<u8>, blobs: &mut Vec<Blob>) {
             out.extend_from_slice(hash.to_hex().as_bytes());
         }
     }
+    text.truncate(from);
+    text.append(&mut out);
+    text.shrink_to(2 * text.len() + (1 << 20));
 }
 
 /// The length of the string that `text` starts with, both quotes included.
 fn string_length(text: &[u8]) -> usize {
     let mut at = 1;
-    while let Some(byte) = text.get(at) {
-        match byte {
-            b'"' => return at + 1,
-            b'\\' => at += 2,
-            _ => at += 1,
+    while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        at += found;
+        if text[at] == b'"' {
+            return at + 1;
         }
+        at += 2;
     }
     text.len()
 }
 
-/// The line that `pack` was given.
+/// The event that `pack` was given.
 pub fn unpack<'a>(line: &'a [u8], store: &dyn Store) -> Result<Cow<'a, [u8]>, Error> {
-    if !line.contains(&REFERENCE) {
+    if memchr::memchr(REFERENCE, line).is_none() {
         return Ok(Cow::Borrowed(line));
     }
     let mut out = Vec::new();
@@ -74,7 +77,7 @@ pub fn unpack<'a>(line: &'a [u8], store: &dyn Store) -> Result<Cow<'a, [u8]>, Er
     let mut texts = vec![(Cow::Borrowed(line), 0)];
     while let Some((text, done)) = texts.last_mut() {
         let rest = &text[*done..];
-        let Some(at) = rest.iter().position(|byte| *byte == REFERENCE) else {
+        let Some(at) = memchr::memchr(REFERENCE, rest) else {
             out.extend_from_slice(rest);
             texts.pop();
             continue;

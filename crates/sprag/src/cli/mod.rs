@@ -14,6 +14,7 @@ mod inputs;
 mod inspect;
 mod jobs;
 mod launch;
+mod list;
 mod mcp;
 mod print;
 mod report;
@@ -81,7 +82,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
         Command::Chat { file, talk } => chat::chat(session, &file, talk).await,
         Command::Code(flags) => chat::code(session, flags).await,
         Command::Status { run } => inspect::status(session, &run.run).await,
-        Command::List(list) => inspect::list(session, list).await,
+        Command::List(list) => list::list(session, list).await,
         Command::Show(show) => show::show(session, show).await,
         Command::Events { run, follow } => inspect::events(session, &run.run, follow).await,
         Command::Answer { entry, value } => requests::answer(session, entry, value).await,

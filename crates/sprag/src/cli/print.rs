@@ -21,13 +21,16 @@ pub struct Lines {
 impl Lines {
     pub fn push(&mut self, line: &str) -> Result<(), Error> {
         self.held.push_str(line);
-        self.held.push('\n');
+        self.push_part("\n")
+    }
+
+    pub fn push_part(&mut self, part: &str) -> Result<(), Error> {
+        self.held.push_str(part);
         if self.held.len() >= 64 << 10 { self.flush() } else { Ok(()) }
     }
 
     pub fn push_json(&mut self, data: &impl Serialize) -> Result<(), Error> {
-        let json = serde_json::to_string(data).map_err(|why| Error::new(Code::Internal, why.to_string()))?;
-        self.push(&text::harmless_json(json))
+        self.push(&to_json(data)?)
     }
 
     pub fn flush(&mut self) -> Result<(), Error> {
@@ -44,6 +47,10 @@ impl Lines {
     pub fn is_closed(&self) -> bool {
         self.is_closed
     }
+}
+
+pub fn to_json(data: &impl Serialize) -> Result<String, Error> {
+    serde_json::to_string(data).map(text::harmless_json).map_err(|why| Error::new(Code::Internal, why.to_string()))
 }
 
 pub fn out(line: &str) -> Result<(), Error> {

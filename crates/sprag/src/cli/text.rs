@@ -136,11 +136,18 @@ pub fn amount(cost: f64) -> String {
 
 /// Rows with their columns aligned. The last column is not padded.
 pub fn table(rows: &[Vec<String>]) -> Vec<String> {
+    table_with(rows, &mut Vec::new())
+}
+
+/// Further rows of a table whose columns have had these widths so far.
+pub fn table_with(rows: &[Vec<String>], widths: &mut Vec<usize>) -> Vec<String> {
     let width = |cell: &String| console::measure_text_width(cell);
-    let widest = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(widest).collect();
+    for row in rows {
+        widths.resize(widths.len().max(row.len()), 0);
+        widths.iter_mut().zip(row).for_each(|(full, cell)| *full = width(cell).max(*full));
+    }
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).filter(|(_, full)| **full > 0);
+        let cells = row.iter().zip(&*widths).filter(|(_, full)| **full > 0);
         let line: String = cells.map(|(cell, full)| format!("{cell}{}", " ".repeat(full - width(cell) + 2))).collect();
         line.trim_end().to_owned()
     };

@@ -72,9 +72,22 @@ impl Folder {
 
     /// The files that are there now, and the size of the log.
     pub(super) fn identify(&self) -> Result<(Identity, u64)> {
-        let (database, log) = metadata(&self.database)?.zip(metadata(&self.log)?).ok_or(Fault::Moved)?;
-        Ok((Identity([database.ino(), log.ino()]), log.len()))
+        let ((database, _), (log, size)) = (inode_and_size(&self.database)?, inode_and_size(&self.log)?);
+        Ok((Identity([database, log]), size))
     }
+}
+
+/// It does not ask for the file's times. Once they have been read, Linux gives the next write a time of its own, and
+/// the sync after it must then write the inode too, which takes half as long again.
+fn inode_and_size(path: &Path) -> Result<(u64, u64)> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+        if let Ok(file) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
+            return Ok((file.stx_ino, file.stx_size));
+        }
+    }
+    metadata(path)?.map(|file| (file.ino(), file.len())).ok_or(Fault::Moved)
 }
 
 fn metadata(path: &Path) -> io::Result<Option<Metadata>> {

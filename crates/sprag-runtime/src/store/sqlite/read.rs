@@ -9,16 +9,21 @@ use crate::store::rules::{PAGE_BYTES, hex};
 use crate::store::{Chunk, Fence, ParentFilter, Place, Progress, Queued, Record, RunFilter, RunRow, Scope, Stretch};
 
 /// Where a run stands.
-#[derive(Clone, Copy)]
 pub(super) struct Head {
     pub key: i64,
     pub fence: Fence,
     pub last_seq: u32,
+    pub tenant: Option<String>,
+    /// As JSON.
+    pub places: String,
 }
 
 pub(super) fn head(db: &Connection, id: &str) -> Result<Option<Head>> {
-    let mut statement = db.prepare_cached("SELECT key, fence, last_seq FROM runs WHERE id = ?1")?;
-    let head = |row: &Row| Ok(Head { key: row.get(0)?, fence: Fence(unsigned(row, 1)?), last_seq: row.get(2)? });
+    let mut statement = db.prepare_cached("SELECT key, fence, last_seq, tenant, places FROM runs WHERE id = ?1")?;
+    let head = |row: &Row| {
+        let (tenant, places) = (row.get(3)?, row.get(4)?);
+        Ok(Head { key: row.get(0)?, fence: Fence(unsigned(row, 1)?), last_seq: row.get(2)?, tenant, places })
+    };
     Ok(statement.query_row([id], head).optional()?)
 }
 

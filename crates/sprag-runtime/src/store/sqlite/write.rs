@@ -43,11 +43,9 @@ impl<'a> Batch<'a> {
             Checked::Nothing => {}
             Checked::Create { row, events, own } => self.create_run(db, row, events, own)?,
             Checked::Append { id, head, events, progress } => {
-                if let Some(events) = events {
-                    let last_seq = self.add_chunk(db, head.key, head.last_seq, events)?;
-                    db.prepare_cached("UPDATE runs SET last_seq = ?2 WHERE key = ?1")?.execute((head.key, last_seq))?;
-                }
-                progress.map(|progress| set_progress(db, id, head.key, progress)).transpose()?;
+                let last_seq =
+                    events.map_or(Ok(head.last_seq), |it| self.add_chunk(db, head.key, head.last_seq, it))?;
+                update_run(db, id, &Head { last_seq, ..head }, progress)?;
             }
         }
         for blob in &append.blobs {
@@ -124,17 +122,20 @@ fn check<'a>(db: &Connection, change: Option<&'a RunChange>) -> Result<std::resu
 }
 
 fn json(places: &[Place]) -> String {
-    serde_json::json!(places).to_string()
+    serde_json::to_string(places).expect("places have a JSON form")
 }
 
-fn set_progress(db: &Connection, id: &str, key: i64, progress: &Progress) -> Result<()> {
-    let mut look = db.prepare_cached("SELECT tenant, places FROM runs WHERE key = ?1")?;
-    let (tenant, old): (Option<String>, String) = look.query_row([key], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    let (Progress { status, updated_at, summary, places }, new) = (progress, json(&progress.places));
-    let checksum = run_checksum(id, tenant.as_deref(), progress, &new);
-    let sql = "UPDATE runs SET status = ?2, updated_at = ?3, summary = ?4, places = ?5, checksum = ?6 WHERE key = ?1";
-    db.prepare_cached(sql)?.execute((key, status, updated_at.0, summary, &new, checksum))?;
-    if old == new { Ok(()) } else { move_places(db, id, &read::places(id, &old)?, places) }
+fn update_run(db: &Connection, id: &str, head: &Head, progress: Option<&Progress>) -> Result<()> {
+    let Some(progress @ Progress { status, updated_at, summary, places }) = progress else {
+        db.prepare_cached("UPDATE runs SET last_seq = ?2 WHERE key = ?1")?.execute((head.key, head.last_seq))?;
+        return Ok(());
+    };
+    let new = json(places);
+    let checksum = run_checksum(id, head.tenant.as_deref(), progress, &new);
+    let sql = "UPDATE runs SET last_seq = ?2, status = ?3, updated_at = ?4, summary = ?5, places = ?6, checksum = ?7
+               WHERE key = ?1";
+    db.prepare_cached(sql)?.execute((head.key, head.last_seq, status, updated_at.0, summary, &new, checksum))?;
+    if head.places == new { Ok(()) } else { move_places(db, id, &read::places(id, &head.places)?, places) }
 }
 
 fn move_places(db: &Connection, id: &str, old: &[Place], new: &[Place]) -> Result<()> {

@@ -174,7 +174,7 @@ fn options() -> DriveOptions {
 
 /// Whether these stored events have one of this type for this step.
 pub fn has(events: &str, step: &str, kind: &str) -> bool {
-    events.contains(&format!(r#""step":"{step}","type":"{kind}""#))
+    events.contains(&format!(r#""{step}",{{"{kind}""#))
 }
 
 #[track_caller]

@@ -14,7 +14,8 @@ use super::*;
 #[track_caller]
 fn round_trip(line: &str) -> (Vec<u8>, Vec<Blob>) {
     let (mut out, mut found) = (b"earlier\n".to_vec(), Vec::new());
-    pack(line.as_bytes(), &mut out, &mut found);
+    out.extend(line.as_bytes());
+    pack(&mut out, 8, &mut found);
     let packed = out.strip_prefix(b"earlier\n").unwrap();
     let store = MemoryStore::new();
     commit(&store, [blobs(found.clone())]);

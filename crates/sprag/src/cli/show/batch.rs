@@ -1,13 +1,12 @@
 //! The rows of a batch, as `show` lists them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use sprag_core::journal::{Pending, Status};
 use sprag_core::value::{shorten, to_serde};
 use sprag_core::{Error, Totals, Value};
 use sprag_runtime::Engine;
-use sprag_runtime::store::{ParentFilter, RunFilter};
 
 use crate::cli::{report, text};
 
@@ -35,17 +34,16 @@ struct Row {
 
 /// `recorded` is what the batch keeps of its rows.
 pub async fn rows(engine: &Engine, batch: &str, recorded: &[Value], folds: bool) -> Result<Rows, Error> {
-    let begun = engine.list(RunFilter { parent: ParentFilter::Of(batch.to_owned()), ..RunFilter::default() }).await?;
-    let begun: HashMap<String, Status> = begun.into_iter().map(|listed| (listed.run, listed.status)).collect();
+    let statuses = engine.row_statuses(batch, recorded.len()).await?;
     let (mut shown, mut faults) = (Rows { rows: Vec::new(), folded: BTreeMap::new() }, 0);
-    for (row, given) in (1..).zip(recorded) {
+    for (row, (given, begun)) in (1..).zip(recorded.iter().zip(statuses)) {
         let (id, misfit) = (format!("{batch}.{row}"), given.get("error"));
-        let status = begun.get(&id).copied().unwrap_or(if misfit.is_some() { Status::Failed } else { Status::Queued });
+        let status = begun.unwrap_or(if misfit.is_some() { Status::Failed } else { Status::Queued });
         let is_fault = row > SHOWN && !matches!(status, Status::Completed | Status::Queued);
         faults += usize::from(is_fault);
         if folds && row > SHOWN && (!is_fault || faults > SHOWN) {
             *shown.folded.entry(status.as_str()).or_insert(0) += 1;
-        } else if begun.contains_key(&id) {
+        } else if begun.is_some() {
             let report = engine.report(&id).await?;
             let (outputs, error, pending, usage) = (report.outputs, report.error, report.pending, report.usage);
             shown.rows.push(Row { row, run: Some(id), status: report.status, outputs, error, pending, usage });
