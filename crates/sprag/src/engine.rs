@@ -82,10 +82,11 @@ pub(crate) async fn blocking<T: Send + 'static>(
 }
 
 /// Does `work` to its end, also if the caller stops waiting: half of it could leave a run owned and not driven.
-pub(crate) async fn to_the_end<T: Send + 'static>(
+pub(crate) fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, Error>> + Send + 'static,
-) -> Result<T, Error> {
-    tokio::spawn(work).await.unwrap_or_else(lost)
+) -> impl Future<Output = Result<T, Error>> + Send {
+    let work = Box::pin(work);
+    async { tokio::spawn(work).await.unwrap_or_else(lost) }
 }
 
 fn lost<T>(error: JoinError) -> Result<T, Error> {

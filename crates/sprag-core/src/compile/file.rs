@@ -79,6 +79,7 @@ impl Compiler<'_> {
         let ((block, shape), _) = self.within(frame, |compiler| compiler.block(parts));
 
         let [before, after] = top.get("hooks").map_or([Vec::new(), Vec::new()], |hooks| self.hooks(hooks));
+        self.found.has_rules |= top.get("policy").or(top.get("hooks")).is_some();
         let file = File {
             inputs: self.unit.inputs.clone(),
             block,

@@ -73,6 +73,7 @@ pub fn compile(path: &str, files: &dyn Files, catalog: &Catalog) -> (Option<Work
             key_variables: found.key_variables.into_iter().collect(),
             unpriced: compiled.unpriced,
             is_for_cluster: found.is_for_cluster,
+            has_rules: found.has_rules,
             channels: (!found.has_computed_channel).then(|| found.channels.into_iter().collect()),
             root: Arc::new(Step { limits: compiled.file.limits, ..root }),
             file: compiled.file,
@@ -111,6 +112,7 @@ struct Found {
     channels: BTreeSet<Arc<str>>,
     has_computed_channel: bool,
     is_for_cluster: bool,
+    has_rules: bool,
     /// How many ops may read files that templates name.
     computed_paths: usize,
     /// How many ops go into a provider's batches.

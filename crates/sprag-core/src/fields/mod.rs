@@ -2,6 +2,7 @@
 
 mod conform;
 mod declare;
+mod plain;
 mod schema;
 mod text;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use super::{Field, Problem, Type};
+use super::{Field, Problem, Type, plain};
 use crate::value::shorten;
 use crate::{Value, suggest};
 
@@ -65,6 +65,7 @@ pub struct Schema {
     json: Value,
     shape: Type,
     is_derived: bool,
+    is_plain: bool,
     validator: OnceLock<jsonschema::Validator>,
 }
 
@@ -100,13 +101,14 @@ impl Schema {
     }
 
     fn compile(json: Value, derived: bool) -> Result<Self, String> {
-        let validator = validator(&json)?.into();
-        Ok(Self { shape: shape_of(&json, &json, derived, 0), json, is_derived: derived, validator })
+        let is_plain = derived && plain::is_plain(&json);
+        let validator = if is_plain { OnceLock::new() } else { validator(&json)?.into() };
+        Ok(Self { shape: shape_of(&json, &json, derived, 0), json, is_derived: derived, is_plain, validator })
     }
 
     /// A schema of sprag's own. It is compiled when first used, since most processes never use it.
     pub(crate) fn built_in(json: Value) -> Self {
-        Self { shape: shape_of(&json, &json, false, 0), json, is_derived: false, validator: OnceLock::new() }
+        Self { shape: shape_of(&json, &json, false, 0), json, is_derived: false, is_plain: false, validator: OnceLock::new() }
     }
 
     pub fn json(&self) -> &Value {
@@ -133,14 +135,14 @@ impl Schema {
     fn conform_derived(&self, value: &Value, path: &[String], problems: &mut Vec<Problem>) -> Value {
         let known = problems.len();
         let value = self.shape.visit(value, &mut path.to_vec(), problems);
-        if problems.len() == known {
+        if problems.len() == known && !(self.is_plain && plain::fits(&self.json, &value)) {
             self.validate(&value, &without_data(&value), path, problems);
         }
         value
     }
 
     fn validate(&self, value: &Value, json: &serde_json::Value, path: &[String], problems: &mut Vec<Problem>) {
-        let validator = self.validator.get_or_init(|| validator(&self.json).expect("a built-in schema is valid"));
+        let validator = self.validator.get_or_init(|| validator(&self.json).expect("a built-in or plain schema is valid"));
         if validator.is_valid(json) {
             return;
         }

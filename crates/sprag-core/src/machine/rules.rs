@@ -104,7 +104,7 @@ impl Machine {
         let (mut governors, mut is_inside_tool) = (Vec::new(), false);
         let step = &self.nodes[id].step;
         let is_errand = self.role(id) == Role::Errand && step.op().is_none_or(|op| !op.signature.calls_model);
-        if is_errand || self.role(id) == Role::Part {
+        if !self.given.workflow.has_rules || is_errand || self.role(id) == Role::Part {
             return governors;
         }
         for node in self.ancestry(id).map(|id| &self.nodes[id]) {

@@ -76,6 +76,8 @@ pub struct Workflow {
     pub unpriced: Option<String>,
     /// Its `sprag.yaml` has `temporal`.
     pub is_for_cluster: bool,
+    /// One of its files has a `policy` or `hooks`.
+    pub(crate) has_rules: bool,
     /// The channels that it receives from, or `None` if a template names one.
     pub channels: Option<Vec<Arc<str>>>,
     pub(crate) root: Arc<Step>,

@@ -30,3 +30,45 @@ fn inputs_are_held_to_their_types() {
     };
     table(cases, say, mentions);
 }
+
+#[test]
+fn a_derived_schema_refuses_what_the_same_schema_from_a_server_does() {
+    let schema = r#"{"type": "object", "required": ["n"], "properties": {
+        "n": {"type": "integer", "format": "uint8", "minimum": 0, "maximum": 255},
+        "tags": {"type": "array", "items": {"type": "string"}}, "share": {"type": "number", "minimum": 0}}}"#;
+    let json = |text: &str| sprag_core::value::from_json(text).unwrap();
+    let [derived, foreign] = [sprag_core::fields::Schema::derived, sprag_core::fields::Schema::foreign]
+        .map(|compile| sprag_core::Type::Schema(compile(json(schema)).unwrap().into()));
+    let cases = [
+        (r#"{"n": 255, "tags": ["a"], "share": 0.5}"#, true),
+        (r#"{"n": 0}"#, true),
+        (r#"{"n": 256}"#, false),
+        (r#"{"n": -1}"#, false),
+        (r#"{"tags": []}"#, false),
+        (r#"{"n": 1, "tags": null}"#, false),
+        (r#"{"n": 1, "tags": [1]}"#, false),
+        (r#"{"n": 1, "share": -0.5}"#, false),
+    ];
+    for (value, fits) in cases {
+        assert_eq!([&derived, &foreign].map(|ty| ty.conform(&json(value)).is_ok()), [fits; 2], "{value}");
+    }
+}
+
+#[test]
+fn an_object_behaves_alike_at_every_size() {
+    let (mut random, mut map, mut model) = (fastrand::Rng::with_seed(1), sprag_core::Map::new(), Vec::new());
+    for number in 0..5000 {
+        let (key, value) = (random.u32(..30).to_string(), sprag_core::Value::from(number));
+        let at = model.iter().position(|(known, _)| *known == key);
+        assert_eq!(map.get(&key), at.map(|at| &model[at]).map(|(_, value)| value));
+        match (at, random.bool()) {
+            (_, true) => assert_eq!(map.remove(&key), at.map(|at| model.remove(at).1)),
+            (Some(at), false) => {
+                assert_eq!(map.insert(key, value.clone()), Some(std::mem::replace(&mut model[at].1, value)));
+            }
+            (None, false) => model.extend(map.insert(&*key, value.clone()).is_none().then_some((key, value))),
+        }
+        assert!(map.keys().eq(model.iter().map(|(key, _)| key.as_str())));
+        assert_eq!(map, model.iter().rev().cloned().collect());
+    }
+}

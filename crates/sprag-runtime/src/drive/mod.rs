@@ -93,7 +93,8 @@ enum AfterDisk {
 }
 
 impl Driver {
-    async fn run(mut self) -> Result<Driven, Error> {
+    /// In a box, since a future would otherwise hold several copies of it.
+    async fn run(mut self: Box<Self>) -> Result<Driven, Error> {
         let mut put_off = 0;
         loop {
             self.now = crate::now();

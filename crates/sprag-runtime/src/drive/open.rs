@@ -134,7 +134,7 @@ impl Opened {
         owned: Owned,
         options: DriveOptions,
         feed: &Arc<Feed>,
-    ) -> (Driver, super::Sender, Vec<Letter>) {
+    ) -> (Box<Driver>, super::Sender, Vec<Letter>) {
         let Self { workflow, creation, machine, summary, letters, turn, .. } = self;
         let (secrets, (sender, requests)) = (secrets(&workflow), mpsc::unbounded_channel());
         let hidden = workflow.secrets.iter().map(ToString::to_string).chain(workflow.key_variables.iter().cloned());
@@ -188,7 +188,7 @@ impl Opened {
             options,
             owned,
         };
-        (driver, sender, letters)
+        (Box::new(driver), sender, letters)
     }
 }
 

@@ -204,7 +204,7 @@ impl Driver {
         self.take_events();
     }
 
-    pub(super) async fn finish(mut self) -> Result<Driven, Error> {
+    pub(super) async fn finish(mut self: Box<Self>) -> Result<Driven, Error> {
         self.record_stop();
         if self.machine.is_final() {
             let nonce = &self.ops.surroundings().nonce;
@@ -215,7 +215,6 @@ impl Driver {
         if self.options.batch.is_none() {
             self.warnings.extend(self.host.registry.let_go(&self.owned.run).await);
         }
-        let Self { owned, log, warnings, .. } = self;
-        Ok(Driven { warnings, ..owned.conclude(&log, committed).await? })
+        Ok(Driven { warnings: self.warnings, ..self.owned.conclude(&self.log, committed).await? })
     }
 }

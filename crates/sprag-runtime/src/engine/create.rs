@@ -185,14 +185,18 @@ impl Engine {
     }
 
     /// Records a run and drives it. If its id is taken by the same request, that run is resumed.
+    // Each run that waits for its first commit holds this future, so what is large and comes later is boxed.
     pub async fn start(&self, new: NewRun, options: DriveOptions) -> Result<Driving, Error> {
         let driver = if options.role == Role::Client { Driver::Workers } else { Driver::Caller };
         match self.create(&new, driver).await? {
             (run, None) => {
-                self.resume_as(&run, DriveOptions { limits: new.limits, ..options }, None, Some(new.workflow)).await
+                let options = DriveOptions { limits: new.limits, ..options };
+                Box::pin(self.resume_as(&run, options, None, Some(new.workflow))).await
             }
             (run, Some(_)) if driver == Driver::Workers => Ok(self.follow_workers(&run, 1, options)),
-            (run, Some(first)) => self.of_tenant(new.tenant.as_deref()).drive_new(&run, new, first, options).await,
+            (run, Some(first)) => {
+                Box::pin(self.of_tenant(new.tenant.as_deref()).drive_new(&run, new, first, options)).await
+            }
         }
     }
 
@@ -230,7 +234,7 @@ impl Engine {
     async fn drive_new(&self, run: &str, new: NewRun, first: Event, options: DriveOptions) -> Result<Driving, Error> {
         let (owned, run) = (self.owned(run, Fence(1)), run.to_owned());
         let opened = match (&new.batch, &new.rerun) {
-            (Some(_), _) => return self.drive_owned(owned, options, None, Some(new.workflow)).await,
+            (Some(_), _) => return Box::pin(self.drive_owned(owned, options, None, Some(new.workflow))).await,
             (None, None) => Opened::new(self.store(), &run, new.workflow, first),
             (None, Some(_)) => self.with_store(move |store| Opened::new(store, &run, new.workflow, first)).await,
         };

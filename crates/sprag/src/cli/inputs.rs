@@ -14,7 +14,7 @@ use super::args::{Inputs, LimitFlags};
 use super::{invalid, text};
 
 /// The largest file of inputs, or of one input, in bytes.
-const MAX_INPUT: usize = 64 << 20;
+const MAX_INPUT: usize = sprag_core::value::MAX_SIZE;
 
 fn misfit(message: impl Into<String>) -> Error {
     Error::new(Code::InvalidInput, message)

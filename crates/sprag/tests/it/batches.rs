@@ -178,3 +178,18 @@ fn a_rerun_of_a_batch_does_only_what_failed() {
     assert_eq!(project.lines("log"), ["1", "-1"]);
     assert_eq!(column(&project, "/outputs/twice"), json!([2, -2]));
 }
+
+#[test]
+fn more_rows_than_a_page_are_all_counted_listed_and_tabled() {
+    let project = Project::new();
+    project.write("flow.yaml", "inputs: {n: integer, note: 'string?'}\noutputs: {twice: '{{ inputs.n * 2 }}'}");
+    let rows: String = (1..2050).map(|n| format!("{{\"n\": {n}}}\n")).collect();
+    project.write("rows.jsonl", &(rows + r#"{"n": 0, "note": "late"}"#));
+    project.ok(&["run", "flow.yaml", "--each", "rows.jsonl", "--out", "out.csv", "--id", "b", "--concurrency", "200"]);
+    let table = project.lines("out.csv");
+    assert_eq!(table[..2], ["row,status,n,note,twice,error,run", "1,completed,1,,2,,b.1"]);
+    assert_eq!(table[2050..], ["2050,completed,0,late,0,,b.2050"]);
+    assert_eq!(project.sprag(&["show", "b", "--json"]).json()["folded"], serde_json::json!({"completed": 2030}));
+    assert_eq!(project.sprag(&["list", "--json"]).json()["runs"].as_array().unwrap().len(), 2051);
+    assert_eq!(project.ok(&["list", "--all", "--status", "completed", "--limit", "1500"]).lines().count(), 1501);
+}

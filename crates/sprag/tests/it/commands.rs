@@ -83,7 +83,7 @@ fn a_refused_request_says_why_in_both_forms_and_makes_no_store() {
         ("run flow.yaml -i n=many", "invalid_input", "`n` must be an integer"),
         ("run flow.yaml -i list.json", "invalid_request", "--input"),
         ("run flow.yaml -i text=@someone", "invalid_input", "`@@`"),
-        ("run flow.yaml -i photo=@/dev/zero", "invalid_input", "64 MB"),
+        ("run flow.yaml -i photo=@/dev/zero", "invalid_input", "256 MB"),
         ("run flow.yaml --input list.json", "invalid_input", "--each"),
         ("run flow.yaml --input huge.yaml", "invalid_input", "64 bits"),
         ("run flow.yaml --limit tokns=1", "invalid_request", "`tokens`"),
