@@ -83,6 +83,7 @@ codes! {
     TurnLimit = "turn_limit",
     DepthLimit = "depth_limit",
     OutcomeUnknown = "outcome_unknown",
+    StubMissing = "stub_missing",
     // Refused requests.
     InvalidRequest = "invalid_request",
     InvalidWorkflow = "invalid_workflow",
@@ -109,6 +110,7 @@ codes! {
     TooLarge = "too_large",
     TooMany = "too_many",
     ShuttingDown = "shutting_down",
+    OutputFailed = "output_failed",
     // Faults of the host, which pause a run.
     MissingVariable = "missing_variable",
     InvalidResource = "invalid_resource",

@@ -20,15 +20,17 @@ pub mod postgres;
 pub mod queues;
 mod request;
 pub mod store;
+mod stubs;
 
 pub use batch::{Batch, Tally};
 pub use bounds::Bounds;
 pub use clock::now;
 pub use context::{Context, Parcel};
 pub use drive::{DriveOptions, Driven, Driving, Role};
-pub use engine::{Claimed, Engine, FreshId, Listed, NewRun, Offer, Submitted, user};
+pub use engine::{Claimed, Engine, FreshId, Listed, NewRun, Offer, Pruned, Submitted, user};
 pub use journal::{Committed, Events, Observer, Seen, Watcher, from_record, to_record};
 pub use load::{Disk, Swapped, check, load, read_text, refusal};
 pub use notes::Notebook;
 pub use op::{BoxFuture, Failure, Op, Registry, Remains};
 pub use request::{Caller, Done, Recalled, Receipt, Verdict, in_flight, key_reused};
+pub use stubs::{ByAddress, Stubs};

@@ -11,7 +11,8 @@ use sprag_core::machine::Question;
 use sprag_core::resources::Resources;
 use sprag_core::{Error, Map, Value};
 
-use crate::Context;
+use crate::stubs::Stubbed;
+use crate::{Context, Stubs};
 
 pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send + 'static>>;
 
@@ -108,12 +109,15 @@ pub struct Registry {
     catalog: Catalog,
     ops: HashMap<(Reach, Arc<str>), Arc<dyn Op>, foldhash::fast::RandomState>,
     local: HashSet<(Reach, Arc<str>)>,
+    /// While a workflow is tested.
+    pub(crate) stubs: Option<Arc<Stubs>>,
 }
 
 /// It starts with `now`.
 impl Default for Registry {
     fn default() -> Self {
-        let mut registry = Self { catalog: Catalog::default(), ops: HashMap::default(), local: HashSet::new() };
+        let mut registry =
+            Self { catalog: Catalog::default(), ops: HashMap::default(), local: HashSet::new(), stubs: None };
         registry.add(crate::clock::Now);
         registry
     }
@@ -137,6 +141,13 @@ impl Registry {
         let (args, op) = (server.as_ref().unwrap_or(args), self.op(signature));
         self.local.contains(&key(signature))
             || op.is_some_and(|op| op.is_local(args, resources) || !op.files(args).is_empty())
+    }
+
+    /// The same ops, for a test.
+    pub(crate) fn stubbed(&self, stubs: Stubs) -> Self {
+        let (mut registry, stubs) = (self.clone(), Arc::new(stubs));
+        registry.ops.values_mut().for_each(|op| *op = Arc::new(Stubbed { op: op.clone(), stubs: stubs.clone() }));
+        Self { stubs: Some(stubs), ..registry }
     }
 
     pub fn add_section(&mut self, section: Section) {

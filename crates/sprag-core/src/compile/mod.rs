@@ -11,6 +11,7 @@ mod file;
 mod op;
 mod order;
 mod reads;
+mod schema;
 mod scope;
 mod settings;
 mod simple;
@@ -21,6 +22,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(crate) use each::{MAX_CONCURRENCY, MAX_PASSES};
+pub use schema::workflow_schema;
 use scope::Frame;
 
 use crate::catalog::Catalog;

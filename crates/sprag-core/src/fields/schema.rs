@@ -108,7 +108,13 @@ impl Schema {
 
     /// A schema of sprag's own. It is compiled when first used, since most processes never use it.
     pub(crate) fn built_in(json: Value) -> Self {
-        Self { shape: shape_of(&json, &json, false, 0), json, is_derived: false, is_plain: false, validator: OnceLock::new() }
+        Self {
+            shape: shape_of(&json, &json, false, 0),
+            json,
+            is_derived: false,
+            is_plain: false,
+            validator: OnceLock::new(),
+        }
     }
 
     pub fn json(&self) -> &Value {
@@ -142,7 +148,8 @@ impl Schema {
     }
 
     fn validate(&self, value: &Value, json: &serde_json::Value, path: &[String], problems: &mut Vec<Problem>) {
-        let validator = self.validator.get_or_init(|| validator(&self.json).expect("a built-in or plain schema is valid"));
+        let validator =
+            self.validator.get_or_init(|| validator(&self.json).expect("a built-in or plain schema is valid"));
         if validator.is_valid(json) {
             return;
         }

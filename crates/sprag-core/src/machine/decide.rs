@@ -61,6 +61,13 @@ impl Machine {
         let begun = self.pass_call(id, host).and_then(|is_through| match &step.kind {
             _ if !is_through => Ok(()),
             Kind::Op(op) => self.pass_op(id, op, host),
+            _ if let Some(stub) = host.stub(&self.nodes[id].address) => {
+                match stub {
+                    Ok(value) => self.reuse_given(id, value),
+                    Err(error) => self.fail(id, error),
+                }
+                Ok(())
+            }
             _ if self.awaits_cache(id, None, host) => Ok(()),
             Kind::Do(_)
             | Kind::Switch(_)

@@ -52,6 +52,11 @@ pub trait Host {
     /// A digest of what decides an op's result besides its arguments.
     fn identity(&self, signature: &Signature, args: &Map, resources: &Resources) -> Option<String>;
 
+    /// In a test, what a step that is no op comes to without running.
+    fn stub(&self, _step: &Address) -> Option<Result<Value, Error>> {
+        None
+    }
+
     /// Where an absolute path leads once its links are followed, whether or not something is there.
     fn real_path(&self, _path: &str) -> Option<String> {
         None

@@ -22,7 +22,7 @@ impl Machine {
         let items = value.as_list().or_else(|| value.get("output")?.as_list());
         if items.is_none() && self.outlets(id).is_consumed() {
             let error =
-                Error::new(Code::InvalidValue, "steps read its stream, and the value from `--set` has no items");
+                Error::new(Code::InvalidValue, "steps read its stream, and the value that it was given has no items");
             return self.fail(id, error.hint("give a list, or an object whose `output` is one"));
         }
         let items = items.map_or(Vec::new(), <[Value]>::to_vec);

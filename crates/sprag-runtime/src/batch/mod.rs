@@ -110,7 +110,11 @@ impl Batch {
 }
 
 /// Goes through the runs of a batch's rows, a page at a time and in no order of the rows.
-fn each_row(store: &dyn Store, batch: &str, mut visit: impl FnMut(RunRow) -> Result<(), Error>) -> Result<(), Error> {
+pub(crate) fn each_row(
+    store: &dyn Store,
+    batch: &str,
+    mut visit: impl FnMut(RunRow) -> Result<(), Error>,
+) -> Result<(), Error> {
     const PAGE: usize = 2000;
     let parent = ParentFilter::Of(batch.to_owned());
     let mut filter = RunFilter { parent, limit: Some(PAGE), ..RunFilter::default() };

@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use sprag_core::catalog::Signature;
 use sprag_core::machine::Host;
 use sprag_core::plan::{Limit, Limits, Workflow};
-use sprag_core::redact::Secrets;
+use sprag_core::redact::{Secrets, mask};
 use sprag_core::resources::{Resources, missing_variable};
 use sprag_core::value::digest;
-use sprag_core::{Error, Map, Spent, Usage};
+use sprag_core::{Address, Error, Map, Spent, Usage, Value};
 
 use crate::Registry;
 use crate::batch::Vacancies;
@@ -32,7 +32,11 @@ pub(super) struct RunHost {
 
 impl Host for RunHost {
     fn secret(&self, name: &str) -> Option<String> {
-        variable(name)
+        variable(name).or_else(|| self.registry.stubs.as_ref().map(|_| mask(name)))
+    }
+
+    fn stub(&self, step: &Address) -> Option<Result<Value, Error>> {
+        self.registry.stubs.as_ref()?.get(step).cloned()
     }
 
     fn identity(&self, signature: &Signature, args: &Map, resources: &Resources) -> Option<String> {
@@ -117,6 +121,9 @@ pub(super) fn secrets(workflow: &Workflow) -> Secrets {
 
 /// Says what this host lacks for a workflow, so that a run is refused before it has done half of its work.
 pub(crate) fn preflight(workflow: &Workflow, registry: &Registry) -> Result<(), Error> {
+    if registry.stubs.is_some() {
+        return Ok(());
+    }
     if let Some(name) = workflow.secrets.iter().find(|name| variable(name).is_none()) {
         return Err(missing_variable(name));
     }

@@ -1,5 +1,6 @@
 //! A thread: a record that holds the kept state, and names the one run that may use it until that run is final.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use crate::Engine;
 use crate::engine::status_of;
 use crate::journal::{from_record, to_record};
 use crate::queues::LINE;
-use crate::store::{Queued, RecordChange, Stretch};
+use crate::store::{Queued, RecordChange, Store, Stretch};
 
 const POLL: Duration = Duration::from_millis(25);
 
@@ -29,6 +30,18 @@ pub(super) enum Claim {
 
 fn key(thread: &str) -> String {
     format!("thread/{thread}")
+}
+
+/// The runs that were the last to use a thread.
+pub(crate) fn thread_holders(store: &dyn Store) -> Result<HashSet<String>, Error> {
+    let (mut runs, mut after) = (HashSet::new(), String::new());
+    while let page @ [.., last] = &store.records_after(&key(""), &after, 100)?[..] {
+        after.clone_from(&last.key);
+        for record in page {
+            runs.insert(from_record::<Thread>(&record.value, || format!("the record `{}`", record.key))?.holder);
+        }
+    }
+    Ok(runs)
 }
 
 impl Engine {
@@ -67,8 +80,7 @@ pub(super) async fn claim(engine: &Engine, name: &str, run: &str) -> Result<Clai
             Some(Thread { holder, state }) => {
                 let by = holder.clone();
                 // In this order, a holder that ends in between is seen as final and not as dead.
-                let look =
-                    move |store: &std::sync::Arc<dyn crate::store::Store>| Ok((store.is_owned(&by)?, store.run(&by)?));
+                let look = move |store: &std::sync::Arc<dyn Store>| Ok((store.is_owned(&by)?, store.run(&by)?));
                 let (is_live, row) = engine.with_store(look).await?;
                 if row.as_ref().map(status_of).transpose()?.is_some_and(|status| !status.is_final()) {
                     return Ok(Claim::Held { by: holder, is_live });

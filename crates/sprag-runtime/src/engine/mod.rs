@@ -1,5 +1,6 @@
 //! The engine: one store, one registry, and all that can be asked of their runs.
 
+mod backup;
 mod board;
 mod create;
 mod delegate;
@@ -9,6 +10,8 @@ mod live;
 mod marks;
 mod owner;
 mod post;
+mod prune;
+mod rehearse;
 mod requests;
 mod rerun;
 mod resume;
@@ -28,6 +31,7 @@ pub use inspect::Listed;
 pub(crate) use inspect::{status_of, sums_of};
 pub(crate) use live::Bell;
 pub(crate) use owner::Owned;
+pub use prune::Pruned;
 pub(crate) use rerun::history;
 
 use crate::Registry;

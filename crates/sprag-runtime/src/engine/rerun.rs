@@ -14,7 +14,7 @@ use crate::journal::{Events, Standing, Turn, from_record, to_record};
 use crate::store::{RecordChange, Store};
 
 /// The key of the record that lists a family's runs, oldest first, with its version and those runs.
-fn family(store: &dyn Store, seed: &str) -> Result<(String, u64, Vec<String>), Error> {
+pub(super) fn family(store: &dyn Store, seed: &str) -> Result<(String, u64, Vec<String>), Error> {
     let key = format!("family/{seed}");
     match store.record(&key)? {
         Some(record) => Ok((key, record.version, from_record(&record.value, || "the list of a run's reruns".into())?)),

@@ -13,8 +13,12 @@ pub(crate) struct Turn {
 }
 
 impl Turn {
+    pub fn key(seed: &str) -> String {
+        format!("family/{seed}/writes")
+    }
+
     pub fn read(store: &dyn Store, seed: &str) -> Result<Self, Error> {
-        let key = format!("family/{seed}/writes");
+        let key = Self::key(seed);
         Ok(Self { version: store.record(&key)?.map_or(0, |record| record.version), key })
     }
 

@@ -3,6 +3,7 @@
 //! A receipt is a record, committed with the request's effect. It names the event at which the request was done, and
 //! the response is made from the journal as of that event, the first time and every time after.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use sprag_core::{Code, Error, Time};
 use super::Done;
 use crate::Engine;
 use crate::journal::{from_record, to_record};
-use crate::store::RecordChange;
+use crate::store::{RecordChange, Store};
 
 const RECEIPTS: &str = "receipt/";
 /// How long a key is promised to hold.
@@ -80,6 +81,19 @@ impl Receipt {
 
 fn read(json: &[u8]) -> Result<Stored, Error> {
     from_record(json, || "the receipt of an idempotency key".into())
+}
+
+/// The runs from which the response to a repeated request may still have to be made.
+pub(crate) fn receipted_runs(store: &dyn Store, now: Time) -> Result<HashSet<String>, Error> {
+    let (mut runs, mut after) = (HashSet::new(), String::new());
+    while let page @ [.., last] = &store.records_after(RECEIPTS, &after, PAGE)?[..] {
+        after.clone_from(&last.key);
+        for record in page {
+            let Stored { time, done, .. } = read(&record.value)?;
+            runs.extend(done.filter(|_| now.since(time) <= KEPT).map(|done| done.run));
+        }
+    }
+    Ok(runs)
 }
 
 impl Engine {

@@ -20,6 +20,7 @@ struct Load<'a> {
     bytes: usize,
     /// The runs that are whole once those are committed.
     whole: Vec<String>,
+    /// Those of the present run that have been copied.
     blobs: HashSet<[u8; 32]>,
 }
 
@@ -87,6 +88,7 @@ impl Load<'_> {
             }
         }
         self.whole.push(run);
+        self.blobs.clear();
         Ok(())
     }
 

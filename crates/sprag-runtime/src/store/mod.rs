@@ -136,6 +136,7 @@ pub enum RunChange {
 #[derive(Clone, Debug, Default)]
 pub struct Append {
     pub run: Option<RunChange>,
+    /// All that its events name, at any depth, unless earlier events of the same run have named them.
     pub blobs: Vec<Blob>,
     pub records: Vec<RecordChange>,
 }
@@ -244,6 +245,17 @@ pub trait Store: Send + Sync + 'static {
     /// to one caller. Only a store with a `lease` has them.
     fn reminders(&self, _queues: &[String], _until: Time, _limit: usize) -> Result<Vec<String>, Error> {
         Err(Error::new(Code::Internal, "this store has no reminders"))
+    }
+
+    /// Deletes runs that have ended, with the blobs that no other run uses, and changes `records`: all of it or none.
+    /// False if a run has an owner or stands in a queue, or a record has another version.
+    fn delete(&self, _runs: &[String], _records: &[RecordChange]) -> Result<bool, Error> {
+        Err(Error::new(Code::Internal, "this store deletes no runs"))
+    }
+
+    /// Gives the system the room that `delete` has freed, unless the back end sees to that itself.
+    fn shrink(&self) -> Result<(), Error> {
+        Ok(())
     }
 
     /// The folder of its files, if it has one on this machine. Their names start with `journal.`.

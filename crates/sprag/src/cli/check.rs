@@ -10,6 +10,7 @@ use sprag_core::resources::Swaps;
 use sprag_core::source::{Diagnostics, Level};
 use sprag_runtime::{Swapped, load, refusal};
 
+use super::test::Suite;
 use super::{Exit, Session, inputs, print, text};
 
 pub fn check(session: &Session, files: &[String]) -> Result<Exit, Error> {
@@ -17,6 +18,7 @@ pub fn check(session: &Session, files: &[String]) -> Result<Exit, Error> {
     for file in files {
         let diagnostics = match Path::new(file).ends_with("sprag.yaml") {
             true => sprag_server::check_settings(file, &session.folder, &session.registry),
+            false if Suite::is_named(file) => Suite::load(session, file).1,
             false => load(file, &session.folder, &session.registry).1,
         };
         render(&diagnostics);
@@ -51,13 +53,19 @@ pub fn workflow(
     if let Some(workflow) = &workflow {
         given.iter().try_for_each(|(name, _)| sprag_models::check_swap(workflow, name))?;
     } else {
-        render(&diagnostics);
-        summarise(file, &diagnostics);
-        if session.json {
-            print::json(&json!({"error": refusal(&diagnostics), "diagnostics": diagnostics.located()}))?;
-        }
+        refuse(session, file, &diagnostics)?;
     }
     Ok(workflow.map(Arc::new))
+}
+
+/// Tells why a file was refused.
+pub fn refuse(session: &Session, file: &str, diagnostics: &Diagnostics) -> Result<(), Error> {
+    render(diagnostics);
+    summarise(file, diagnostics);
+    if session.json {
+        print::json(&json!({"error": refusal(diagnostics), "diagnostics": diagnostics.located()}))?;
+    }
+    Ok(())
 }
 
 pub fn render(diagnostics: &Diagnostics) {

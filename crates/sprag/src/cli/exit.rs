@@ -42,8 +42,7 @@ pub fn refuse(error: &Error, json: bool) -> Exit {
     match error.code {
         Code::RunBusy => Exit::Busy,
         // Exit 2 promises that nothing changed.
-        Code::NotSettled | Code::Internal => Exit::Failed,
-        Code::Other(ref code) if &**code == print::OUTPUT_FAILED => Exit::Failed,
+        Code::NotSettled | Code::Internal | Code::OutputFailed => Exit::Failed,
         _ => Exit::Refused,
     }
 }

@@ -5,11 +5,15 @@ mod call;
 mod chat;
 mod check;
 mod cluster;
+mod commands;
 mod copy;
 mod downloads;
 mod drive;
 mod exit;
+mod explain;
 mod graph;
+mod help;
+mod init;
 mod inputs;
 mod inspect;
 mod jobs;
@@ -25,16 +29,18 @@ mod session;
 mod show;
 mod signals;
 mod terminal;
+mod test;
 mod text;
+mod upkeep;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use sprag_core::journal::Mark;
 use sprag_core::{Code, Error};
 use sprag_runtime::Registry;
 
-use args::{Cli, Command};
+use commands::{Cli, Command};
 use exit::Exit;
 use session::Session;
 
@@ -42,7 +48,7 @@ use session::Session;
 const STACK: usize = 8 << 20;
 
 pub(crate) fn main(registry: Registry) -> ExitCode {
-    let exit = match Cli::try_parse() {
+    let exit = match help::command().try_get_matches().and_then(|given| Cli::from_arg_matches(&given)) {
         Ok(cli) => {
             let json = cli.json;
             on_runtime(cli, registry).unwrap_or_else(|error| exit::refuse(&error, json))
@@ -73,6 +79,13 @@ fn on_runtime(cli: Cli, registry: Registry) -> Result<Exit, Error> {
 
 async fn dispatch(session: &Session, command: Command) -> Result<Exit, Error> {
     match command {
+        Command::Init { folder } => init::init(session, &folder),
+        Command::Test(flags) => test::test(session, flags).await,
+        Command::Prune(flags) => upkeep::prune(session, flags).await,
+        Command::Backup { folder } => upkeep::backup(session, &folder).await,
+        Command::Explain { code } => explain::explain(session, code.as_deref()),
+        Command::Schema => init::schema(session),
+        Command::Completions { shell } => help::completions(session, shell),
         Command::Check { files } => check::check(session, &files),
         Command::Graph { file } => graph::graph(session, &file),
         Command::Run { new, drive } => launch::run(session, new, drive).await,

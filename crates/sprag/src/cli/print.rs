@@ -8,9 +8,6 @@ use sprag_core::{Code, Error};
 
 use super::text;
 
-/// The code of the error that stdout could not be written.
-pub const OUTPUT_FAILED: &str = "output_failed";
-
 /// Lines for stdout, held back until `flush` or until there are many.
 #[derive(Default)]
 pub struct Lines {
@@ -38,7 +35,7 @@ impl Lines {
         match stdout.write_all(held.as_bytes()).and_then(|()| stdout.flush()) {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_closed = true,
-            Err(error) => return Err(Error::new(OUTPUT_FAILED.into(), format!("cannot write to stdout: {error}"))),
+            Err(error) => return Err(Error::new(Code::OutputFailed, format!("cannot write to stdout: {error}"))),
         }
         Ok(())
     }

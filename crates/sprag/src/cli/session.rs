@@ -64,6 +64,11 @@ impl Session {
         self.traces.get()?.as_ref()
     }
 
+    /// The name that this program was called by.
+    pub fn program(&self) -> &str {
+        &self.program
+    }
+
     /// The trace that new runs join.
     pub fn traceparent(&self) -> Option<String> {
         sprag_server::traceparent(std::env::var_os("TRACEPARENT")?.to_str()?)

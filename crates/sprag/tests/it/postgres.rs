@@ -15,8 +15,11 @@ use crate::project::{Project, STORE_FOR_TESTS, pending, until};
 use crate::server::rig::{CONFIRM, POST};
 
 /// These tests are about a folder's files.
-const OF_FOLDERS: [&str; 2] =
-    ["resume::a_large_value_is_stored_once", "resume::a_store_that_cannot_grow_pauses_the_run_and_it_resumes_whole"];
+const OF_FOLDERS: [&str; 3] = [
+    "pruning::the_space_comes_back",
+    "resume::a_large_value_is_stored_once",
+    "resume::a_store_that_cannot_grow_pauses_the_run_and_it_resumes_whole",
+];
 
 /// Runs the tests of these modules once more, in a process where each project has its store in PostgreSQL.
 fn pass_on_postgres(modules: &[&str]) {
@@ -38,7 +41,7 @@ fn the_tests_of_crashes_pass() {
 
 #[test]
 fn the_tests_of_waits_pass() {
-    pass_on_postgres(&["gate", "limits", "stopping", "streams", "threads"]);
+    pass_on_postgres(&["gate", "limits", "stopping", "streams", "threads", "pruning"]);
 }
 
 #[test]

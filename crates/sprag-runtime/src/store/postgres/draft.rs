@@ -35,6 +35,8 @@ pub(super) struct Draft<'a> {
     /// Each with its run and the last event before it.
     pub chunks: Vec<(&'a str, u64, &'a Chunk)>,
     pub blobs: BTreeMap<&'a [u8], &'a [u8]>,
+    /// Runs, each with the hash of a blob that it names.
+    pub uses: BTreeSet<(&'a str, &'a [u8])>,
     /// The new version and value. Without a value it is deleted.
     pub records: BTreeMap<&'a str, (u64, Option<&'a [u8]>)>,
 }
@@ -89,11 +91,15 @@ impl<'a> Draft<'a> {
             self.records.insert(&change.key, (version, change.value.as_deref()));
         }
         self.blobs.extend(append.blobs.iter().map(|blob| (&blob.hash[..], &blob.data[..])));
-        append.run.iter().for_each(|change| self.change_run(change, heads));
+        if let Some(change) = &append.run {
+            let run = self.change_run(change, heads);
+            self.uses.extend(append.blobs.iter().map(|blob| (run, &blob.hash[..])));
+        }
         Ok(())
     }
 
-    fn change_run(&mut self, change: &'a RunChange, heads: &HashMap<String, Head>) {
+    /// Gives the run's id.
+    fn change_run(&mut self, change: &'a RunChange, heads: &HashMap<String, Head>) -> &'a str {
         let (run, new, fence, events, progress) = match change {
             RunChange::Create { row, events, own } => {
                 (&row.id, Some((row, *own)), Fence((*own).into()), Some(events), Some(&row.progress))
@@ -110,6 +116,7 @@ impl<'a> Draft<'a> {
         changed.progress = progress.or(changed.progress);
         self.chunks
             .extend(events.map(|chunk| (&**run, std::mem::replace(&mut changed.last_seq, chunk.last_seq), chunk)));
+        run
     }
 
     pub fn topics(&self) -> BTreeSet<usize> {

@@ -1,5 +1,6 @@
 //! The store that several machines share: one schema of a PostgreSQL database. docs/store.md describes the format.
 
+mod delete;
 mod draft;
 mod fault;
 mod lease;
@@ -25,7 +26,7 @@ use self::listener::Listener;
 use self::pool::Pool;
 pub use self::settings::PostgresUrl;
 use self::write::Committer;
-use super::{Append, Chunk, Conflict, Fence, Queued, Record, RunFilter, RunRow, Store, Stretch, Topic};
+use super::{Append, Chunk, Conflict, Fence, Queued, Record, RecordChange, RunFilter, RunRow, Store, Stretch, Topic};
 
 /// How long letting go of a run is waited for. It is called where nothing may block for long, and goes on by itself.
 const RELEASE: Duration = Duration::from_millis(500);
@@ -182,6 +183,11 @@ impl Store for PostgresStore {
 
     fn unowned(&self, runs: Vec<String>) -> Result<Vec<String>, Error> {
         self.block(|it| async move { it.lease.unowned(runs).await })
+    }
+
+    fn delete(&self, runs: &[String], records: &[RecordChange]) -> Result<bool, Error> {
+        let (runs, records) = (runs.to_vec(), records.to_vec());
+        self.block(|it| async move { delete::delete(&it.pool, &runs, &records).await })
     }
 
     fn lease(&self) -> Option<Duration> {

@@ -25,6 +25,8 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE chunks (run bytea, last_seq bigint, previous_seq bigint NOT NULL, first_seq bigint NOT NULL,
         data bytea NOT NULL, PRIMARY KEY (run, last_seq));
     CREATE TABLE blobs (hash bytea PRIMARY KEY, data bytea NOT NULL);
+    CREATE TABLE uses (run bytea, hash bytea, PRIMARY KEY (run, hash));
+    CREATE INDEX uses_by_hash ON uses (hash);
     CREATE TABLE records (key bytea PRIMARY KEY, version bigint NOT NULL, value bytea NOT NULL)
 "];
 
@@ -82,5 +84,5 @@ async fn migrate(link: &mut Link, schema: &str, create: bool) -> Result<bool, Fa
 }
 
 pub(super) async fn clear(pool: &Pool) -> Result<(), Error> {
-    pool.query("TRUNCATE runs, places, chunks, blobs, records", &[], |_| Ok(())).await
+    pool.query("TRUNCATE runs, places, chunks, blobs, uses, records", &[], |_| Ok(())).await
 }

@@ -79,6 +79,10 @@ pub(super) fn statements<'a>(draft: &'a Draft<'a>, stored: &HashMap<String, u64>
             "INSERT INTO blobs SELECT * FROM unnest($1::bytea[], $2::bytea[]) ON CONFLICT DO NOTHING",
             columns!(draft.blobs, (hash, data) => *hash, *data),
         ),
+        (
+            "INSERT INTO uses SELECT * FROM unnest($1::bytea[], $2::bytea[]) ON CONFLICT DO NOTHING",
+            columns!(draft.uses, (run, hash) => run.as_bytes(), *hash),
+        ),
         ("DELETE FROM records WHERE key = ANY ($1)", columns!(deleted, it => it.0)),
         (
             "UPDATE records r SET version = c.version, value = c.value FROM unnest($1::bytea[], $2::int8[], $3::bytea[]) c (key, version, value)

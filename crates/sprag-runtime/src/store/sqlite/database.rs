@@ -18,6 +18,7 @@ pub(super) fn initialise(path: &Path) -> Result<()> {
     let db = Connection::open_with_flags(path, READ_WRITE)?;
     db.execute_batch(&format!(
         "PRAGMA page_size = {PAGE_SIZE}; PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF;
+         PRAGMA auto_vacuum = INCREMENTAL;
          BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {}; COMMIT;
          PRAGMA journal_mode = WAL",
         DEFINITIONS.join(";")

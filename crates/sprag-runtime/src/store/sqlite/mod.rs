@@ -1,6 +1,8 @@
 //! The default store: a SQLite database and a lock file in one folder. docs/store.md describes the format.
 
+mod backup;
 mod database;
+mod delete;
 mod fault;
 mod folder;
 mod lock;
@@ -22,7 +24,7 @@ use self::lock::LockFile;
 use self::schema::Position;
 use self::write::Batch;
 use self::writer::{Durable, Writer};
-use super::{Append, Chunk, Conflict, Fence, Queued, Record, RunFilter, RunRow, Store, Stretch};
+use super::{Append, Chunk, Conflict, Fence, Queued, Record, RecordChange, RunFilter, RunRow, Store, Stretch};
 
 /// A handle on the store in a folder. Any number may be open, in any processes; dropping one releases its runs.
 pub struct SqliteStore {
@@ -60,7 +62,13 @@ impl SqliteStore {
         let db = database::open(&folder.database)?;
         let lock = LockFile::open(&folder.lock)?;
         match lock.noted()? {
-            Some(position) => database::check_reaches(&db, position)?,
+            Some(position) => match database::check_reaches(&db, position) {
+                // The run was deleted after the note had been read.
+                Err(Fault::Behind) if lock.noted()?.is_none_or(|now| now.0 != position.0) => {
+                    return Self::connect(folder);
+                }
+                outcome => outcome?,
+            },
             None => lock.note(Position(0))?,
         }
         let (identity, _) = folder.identify()?;
@@ -180,6 +188,19 @@ impl Store for SqliteStore {
     fn is_owned(&self, run: &str) -> Result<bool, Error> {
         let Some(head) = self.read(|db| read::head(db, run))? else { return Ok(false) };
         self.lock.is_taken(run, head.key).map_err(|error| self.error(error))
+    }
+
+    fn delete(&self, runs: &[String], records: &[RecordChange]) -> Result<bool, Error> {
+        let mut writer = locked(&self.writer);
+        let deleted = writer.transaction(Durable::Now, |db| delete::delete(db, &self.lock, runs, records));
+        deleted.and_then(|done| writer.trim_log(self.check_in_place()?).map(|()| done)).map_err(|it| self.error(it))
+    }
+
+    fn shrink(&self) -> Result<(), Error> {
+        while locked(&self.writer).transaction(Durable::Now, delete::vacuum_some).map_err(|it| self.error(it))? {
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        locked(&self.writer).trim_log(u64::MAX).map_err(|fault| self.error(fault))
     }
 
     fn folder(&self) -> Option<&Path> {

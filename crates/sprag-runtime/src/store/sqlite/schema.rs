@@ -6,11 +6,11 @@ use crate::store::Progress;
 pub(super) const APPLICATION_ID: i32 = i32::from_be_bytes(*b"sprg");
 pub(super) const FORMAT: i32 = 1;
 pub(super) const PAGE_SIZE: u64 = 4096;
-/// A database is made with a page for its schema and one for each table and index, and is never smaller.
-pub(super) const SMALLEST_SIZE: u64 = 11 * PAGE_SIZE;
+/// A database is made with a page for its schema, one for vacuuming and one for each table and index, and is never smaller.
+pub(super) const SMALLEST_SIZE: u64 = 14 * PAGE_SIZE;
 
 /// Opening compares these with the database letter by letter, so any edit here is a new format.
-pub(super) const DEFINITIONS: [&str; 9] = [
+pub(super) const DEFINITIONS: [&str; 11] = [
     "CREATE TABLE runs (key INTEGER PRIMARY KEY, fence INTEGER NOT NULL, last_seq INTEGER NOT NULL, id TEXT NOT NULL, \
      workflow TEXT NOT NULL, tenant TEXT, parent TEXT, created_at INTEGER NOT NULL, status TEXT NOT NULL, \
      updated_at INTEGER NOT NULL, summary TEXT NOT NULL, places TEXT NOT NULL, checksum INTEGER NOT NULL)",
@@ -22,6 +22,8 @@ pub(super) const DEFINITIONS: [&str; 9] = [
     "CREATE TABLE chunks (position INTEGER PRIMARY KEY, previous_seq INTEGER NOT NULL, first_seq INTEGER NOT NULL, \
      checksum INTEGER NOT NULL, data BLOB NOT NULL)",
     "CREATE TABLE blobs (hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL)",
+    "CREATE TABLE uses (run INTEGER NOT NULL, hash BLOB NOT NULL, PRIMARY KEY (run, hash)) WITHOUT ROWID",
+    "CREATE INDEX uses_by_hash ON uses (hash)",
     "CREATE TABLE records (key TEXT NOT NULL, version INTEGER NOT NULL, checksum INTEGER NOT NULL, value BLOB NOT NULL)",
     "CREATE UNIQUE INDEX records_by_key ON records (key)",
 ];

@@ -39,19 +39,24 @@ impl<'a> Batch<'a> {
             Err(conflict) => return Ok(Err(conflict)),
         };
 
-        match run {
-            Checked::Nothing => {}
-            Checked::Create { row, events, own } => self.create_run(db, row, events, own)?,
+        let key = match run {
+            Checked::Nothing => None,
+            Checked::Create { row, events, own } => Some(self.create_run(db, row, events, own)?),
             Checked::Append { id, head, events, progress } => {
                 let last_seq =
                     events.map_or(Ok(head.last_seq), |it| self.add_chunk(db, head.key, head.last_seq, it))?;
-                update_run(db, id, &Head { last_seq, ..head }, progress)?;
+                let head = Head { last_seq, ..head };
+                update_run(db, id, &head, progress)?;
+                Some(head.key)
             }
-        }
+        };
         for blob in &append.blobs {
             // A copy that has gone bad is replaced, so that old damage does not spread to a new run.
             let sql = "INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT (hash) DO UPDATE SET data = ?2 WHERE data != ?2";
             db.prepare_cached(sql)?.execute((&blob.hash, &blob.data))?;
+            if let Some(key) = key {
+                db.prepare_cached("INSERT OR IGNORE INTO uses VALUES (?1, ?2)")?.execute((key, &blob.hash))?;
+            }
         }
         for (change, version) in append.records.iter().zip(versions) {
             change_record(db, change, version.cast_signed())?;
@@ -59,7 +64,8 @@ impl<'a> Batch<'a> {
         Ok(Ok(()))
     }
 
-    fn create_run(&mut self, db: &Connection, row: &'a RunRow, events: &Chunk, own: bool) -> Result<()> {
+    /// Gives its key.
+    fn create_run(&mut self, db: &Connection, row: &'a RunRow, events: &Chunk, own: bool) -> Result<i64> {
         let mut next_key = db.prepare_cached("SELECT coalesce(max(key), 0) + 1 FROM runs")?;
         let mut key: i64 = next_key.query_row([], |row| row.get(0))?;
         if own {
@@ -89,7 +95,7 @@ impl<'a> Batch<'a> {
             &places,
             run_checksum(id, tenant.as_deref(), progress, &places),
         ))?;
-        move_places(db, id, &[], &progress.places)
+        move_places(db, id, &[], &progress.places).map(|()| key)
     }
 
     /// Gives the number of the chunk's last event.
@@ -148,12 +154,16 @@ fn move_places(db: &Connection, id: &str, old: &[Place], new: &[Place]) -> Resul
     Ok(())
 }
 
-fn record_version(db: &Connection, key: &str) -> Result<u64> {
+pub(super) fn record_version(db: &Connection, key: &str) -> Result<u64> {
     let mut statement = db.prepare_cached("SELECT version FROM records WHERE key = ?1")?;
     Ok(statement.query_row([key], |row| read::unsigned(row, 0)).optional()?.unwrap_or(0))
 }
 
-fn change_record(db: &Connection, RecordChange { key, value, .. }: &RecordChange, version: i64) -> Result<()> {
+pub(super) fn change_record(
+    db: &Connection,
+    RecordChange { key, value, .. }: &RecordChange,
+    version: i64,
+) -> Result<()> {
     let set = "INSERT INTO records VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT (key) DO UPDATE SET version = ?2, checksum = ?3, value = ?4";
     match value {

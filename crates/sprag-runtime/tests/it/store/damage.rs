@@ -99,7 +99,7 @@ fn a_cut_that_the_log_hides_is_damage() {
     commit(&used.open(), [blobs([blob(vec![1; 100_000])])]);
     let used = used.after("PRAGMA wal_checkpoint(TRUNCATE)");
     commit(&used.open(), [blobs([blob(vec![2; 100_000])]), create("b")]);
-    used.edit("journal.db", |bytes| bytes.truncate(12 * 4096));
+    used.edit("journal.db", |bytes| bytes.truncate(15 * 4096));
     used.assert_refused(Code::StoreDamaged, "is damaged");
 }
 

@@ -1,0 +1,90 @@
+//! Runs a workflow for a test: in memory, with stubs for its steps and answers for its waits.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sprag_core::journal::{Body, Decision, Pending, Report, Status, Wait};
+use sprag_core::plan::Durability;
+use sprag_core::value::preview;
+use sprag_core::{Address, Code, Error, Value, format_duration};
+
+use super::{Engine, NewRun};
+use crate::store::MemoryStore;
+use crate::{ByAddress, Caller, DriveOptions, Registry, Stubs, Verdict};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+impl Engine {
+    /// The report when the run has ended, or waits for something that has no answer. No timer is waited for.
+    pub async fn rehearse(
+        registry: &Registry,
+        new: NewRun,
+        stubs: Stubs,
+        answers: &ByAddress<Value>,
+    ) -> Result<Report, Error> {
+        let engine = Self::new(Arc::new(MemoryStore::new()), Arc::new(registry.stubbed(stubs)))?;
+        let played = engine.play(NewRun { durability: Some(Durability::Sync), ..new }, answers);
+        tokio::time::timeout(PATIENCE, played).await.unwrap_or_else(|_| {
+            engine.drain(Duration::ZERO);
+            Err(Error::new(Code::Timeout, format!("the case had not ended after {}", format_duration(PATIENCE))))
+        })
+    }
+
+    async fn play(&self, new: NewRun, answers: &ByAddress<Value>) -> Result<Report, Error> {
+        let (mut driving, mut fed) = (self.start(new, DriveOptions::default()).await?, HashSet::new());
+        loop {
+            let report = driving.end().await?.report;
+            if report.status != Status::Waiting {
+                return Ok(report);
+            }
+            let mut is_any = false;
+            for entry in &report.pending {
+                let Some(answer) = answers.get(&entry.id) else { continue };
+                // A step that still waits after its messages gets no more.
+                if !matches!(entry.wait, Wait::Message { .. }) || fed.insert(entry.id.clone()) {
+                    is_any |= self.give(&report.run, entry, answer).await.map_err(|error| error.at(&entry.id))?;
+                }
+            }
+            let timers = report.pending.iter().filter(|entry| matches!(entry.wait, Wait::Timer { .. }));
+            match timers.min_by_key(|entry| entry.wait.until()) {
+                _ if is_any => {}
+                Some(first) => self.end_timer(&report.run, &first.id).await?,
+                None => return Ok(report),
+            }
+            driving = self.resume(&report.run, DriveOptions::default()).await?;
+        }
+    }
+
+    /// Returns whether the wait is one that takes an answer.
+    async fn give(&self, run: &str, entry: &Pending, answer: &Value) -> Result<bool, Error> {
+        let by = Caller::named("the test");
+        let decision = match (&entry.wait, answer) {
+            (Wait::Question { .. }, _) => Decision::Answered { value: answer.clone() },
+            (Wait::Approval { .. }, Value::Bool(true)) => Decision::Approved,
+            (Wait::Approval { .. }, Value::Bool(false)) => Decision::Denied { reason: None },
+            (Wait::Approval { .. }, _) => {
+                let message = format!("an approval is answered with `true` or `false`, not {}", preview(answer));
+                return Err(Error::new(Code::InvalidInput, message));
+            }
+            (Wait::Message { channel, count }, _) => {
+                for message in answer.as_list().unwrap_or(std::slice::from_ref(answer)) {
+                    self.send(run, channel, (Some(message.clone()), false), &by).await?;
+                }
+                if count.is_none() {
+                    self.send(run, channel, (None, true), &by).await?;
+                }
+                return Ok(true);
+            }
+            _ => return Ok(false),
+        };
+        self.decide(run, Some(entry.id.clone()), Verdict::Decision(decision), &by).await.map(|_| true)
+    }
+
+    async fn end_timer(&self, run: &str, step: &Address) -> Result<(), Error> {
+        let owned = self.own(run, true).await?;
+        let mut log = owned.log(self.standing(run).await?.summary, Durability::Sync);
+        log.record(step, Body::WaitDecided { decision: Decision::Over, by: "timer".into() });
+        log.commit().await
+    }
+}

@@ -1,0 +1,83 @@
+//! `sprag backup`, and restoring what it made.
+
+use serde_json::{Value, json};
+
+use crate::project::{Project, pending, until};
+use crate::server::rig::{self, Server};
+
+fn restore(project: &Project, backup: &str) {
+    std::fs::remove_dir_all(project.store()).unwrap();
+    std::fs::rename(project.path(backup), project.store()).unwrap();
+}
+
+#[test]
+fn a_backup_made_while_rows_are_written_finishes_after_a_restore() {
+    let project = Project::with_hold();
+    let workflow = r#"
+        inputs: {n: integer}
+        steps:
+          - {id: wait, when: inputs.n == 300, effect: read, run: [sh, hold, x]}
+          - {id: pad, set: "{{ (inputs.n ~ ' ') * 1000 }}"}
+          - {id: then, now: {}}
+        outputs: {length: "{{ pad | length }}"}"#;
+    project.write("flow.yaml", workflow);
+    project.write("rows.csv", &(1..=300).fold("n\n".to_owned(), |rows, n| format!("{rows}{n}\n")));
+    let batch = project.spawn(&["run", "flow.yaml", "--each", "rows.csv", "--out", "out.csv", "--id", "b"]);
+    until(|| (project.sprag(&["status", "b.9"]).code == Some(0)).then_some(()));
+    assert_eq!(project.sprag(&["backup", "kept/one", "--json"]).json()["paused"], 1);
+    project.release("x");
+    assert_eq!(batch.wait().code, Some(0));
+    let whole = project.lines("out.csv");
+
+    restore(&project, "kept/one");
+    assert_eq!(project.sprag(&["status", "b", "--json"]).json()["status"], "paused");
+    project.ok(&["resume", "b"]);
+    assert_eq!(project.lines("out.csv"), whole);
+    assert_eq!(project.sprag(&["prune", "--older-than", "0s", "--json"]).json()["deleted"], 301);
+}
+
+#[test]
+fn a_restored_server_repeats_no_write_that_came_after_the_backup() {
+    let project = rig::project(&[("slow", rig::SLOW), ("confirm", rig::CONFIRM)], "");
+    let server = Server::start(&project);
+    let (slow, parked) = (server.start("slow", json!({})), rig::id(&server.run("confirm", json!({}))));
+    project.await_file("x.held");
+    until(|| (project.sprag(&["status", &slow, "--json"]).json()["status"] == "running").then_some(()));
+    assert!(project.sprag(&["backup", "kept"]).stderr.contains("1 run as paused"));
+    project.release("x");
+    server.reaches(&slow, "completed");
+    server.terminate();
+
+    restore(&project, "kept");
+    let server = Server::start(&project);
+    assert_eq!(pending(&server.report(&parked)), ["question sure"]);
+    server.act(&parked, "approve", json!({})).ok();
+    server.reaches(&parked, "completed");
+    assert_eq!((&server.report(&slow)["status"], project.lines("log").len()), (&Value::from("paused"), 1));
+}
+
+#[test]
+fn a_backup_has_the_embedded_indexes() {
+    let project = Project::new();
+    let index = "indexes: {docs: {kind: embedded}}\n";
+    let fill = "steps: [{id: a, upsert: {index: docs, source: s, chunks: [{text: green tea, vector: [1, 0]}]}}]";
+    project.outputs(&format!("{index}{fill}"), &[]);
+    project.ok(&["backup", "kept"]);
+    restore(&project, "kept");
+    let find = "steps: [{id: a, search: {index: docs, query: tea, mode: text}}]\noutputs: {found: '{{ a[0].text }}'}";
+    project.write("find.yaml", &format!("{index}{find}"));
+    assert_eq!(project.drive(&["run", "find.yaml"])["outputs"]["found"], "green tea");
+}
+
+#[test]
+fn a_backup_overwrites_nothing() {
+    let project = Project::new();
+    assert!(project.refused(&["backup", "kept"]).contains("there is no store"));
+    project.outputs("outputs: {}", &[]);
+    project.write("kept/mine", "mine");
+    for taken in ["kept", "kept/mine", ".sprag", "."] {
+        assert!(project.refused(&["backup", taken]).contains("exists already"));
+    }
+    assert!(project.refused(&["backup", "new", "--store", "postgres://localhost/none"]).contains("pg_dump"));
+    assert!(!project.exists("new"));
+}
