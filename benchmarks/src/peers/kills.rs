@@ -10,7 +10,7 @@ use crate::Result;
 use crate::process::{self, confine, scratch};
 
 const WRITES: Workload = Workload { name: "effects", n: 20 };
-const TRIALS: usize = 20;
+pub const TRIALS: usize = 20;
 const KILLS_A_TRIAL: usize = 3;
 
 #[derive(Default)]

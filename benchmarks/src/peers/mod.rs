@@ -16,12 +16,14 @@ const fn system(name: &'static str, program: Program) -> System {
 
 const OPS: System = system("sprag", Program::Sample("ops"));
 const YAML: System = system("sprag, all YAML", Program::Sample("yaml"));
+/// A `set` is no op, so nothing waits for the step before it to reach the disk.
+const GROUPING: System = System { name: "sprag, all YAML, which groups its syncs", ..YAML };
 const BINARY: System = system("sprag, all YAML", Program::Binary);
 const LANGGRAPH: System = system("LangGraph", Program::Peer("langgraph"));
 const LANGGRAPH_DELTA: System = System { name: "LangGraph, `DeltaChannel`", mode: "sync-delta", ..LANGGRAPH };
 const OPERONX: System = system("Operonx", Program::Peer("operonx"));
 const DBOS: System = system("DBOS", Program::Peer("dbos"));
-pub const TEMPORAL: System = system("Temporal", Program::Peer("temporal"));
+pub const TEMPORAL: System = system("Temporal's worker", Program::Peer("temporal"));
 const PYDANTIC_AI: System = system("Pydantic AI on DBOS", Program::Peer("pydantic_ai"));
 const OPENAI_AGENTS: System = system("OpenAI Agents, not durable", Program::Peer("openai_agents"));
 const APPEND: System = System { mode: "append", ..system("a bare append and sync", Program::Sample("floor")) };
@@ -46,7 +48,7 @@ pub fn unstored() -> Result<Vec<Figure>> {
 }
 
 pub fn synced() -> Result<Vec<Figure>> {
-    let systems = [OPS, YAML, COMMIT, APPEND, LANGGRAPH, OPERONX, DBOS, TEMPORAL];
+    let systems = [OPS, GROUPING, COMMIT, APPEND, LANGGRAPH, OPERONX, DBOS, TEMPORAL];
     let table = Table::measure("a step of a loop of 1,000, each synced", of("chain", 1000), &systems)?;
     let ours = table.of(OPS)?;
     Ok(vec![
@@ -64,7 +66,8 @@ pub fn fan_out() -> Result<Vec<Figure>> {
 }
 
 pub fn many_runs() -> Result<Vec<Figure>> {
-    let (workload, systems) = (Workload { name: "many_runs", n: 200 }, [OPS, YAML, LANGGRAPH, OPERONX, DBOS, TEMPORAL]);
+    let (workload, systems) =
+        (Workload { name: "many_runs", n: 200 }, [OPS, GROUPING, LANGGRAPH, OPERONX, DBOS, TEMPORAL]);
     Ok(vec![faster(&Table::measure("a step of 200 runs of 10", (workload, 2000), &systems)?, 20.0)?])
 }
 
@@ -104,6 +107,9 @@ pub fn kills() -> Result<Vec<Figure>> {
     for system in [OPS, LANGGRAPH, OPERONX, DBOS] {
         let kills::Count { kills, repeated, missing, announced } = kills::trials(system)?;
         println!("| {} | {kills} | {repeated} | {missing} | {announced} |", system.name);
+        if kills < kills::TRIALS {
+            return Err(format!("only {kills} kills came before the last write of {}", system.name).into());
+        }
         ours += if system == OPS { repeated + missing } else { 0 };
     }
     println!();

@@ -21,14 +21,18 @@ pub struct Table(pub Vec<Row>);
 
 struct Taken {
     system: System,
-    /// The first sample, which counts syncs and warms the system's caches.
+    /// The first sample, which counts syncs and warms the system's caches. Tracing may make it too slow.
     traced: Option<Sample>,
     timed: Vec<Sample>,
+    /// A timed sample has outlasted the patience.
+    is_given_up: bool,
 }
 
 impl Taken {
     fn add(&mut self, workload: Workload) -> Result<()> {
-        self.timed.extend(self.system.sample(workload, false)?);
+        let sample = self.system.sample(workload, false)?;
+        self.is_given_up |= sample.is_none();
+        self.timed.extend(sample);
         Ok(())
     }
 
@@ -39,10 +43,10 @@ impl Taken {
             values
         };
         let middle = |of| Some(sorted(of)).and_then(|values| values.get(values.len() / 2).copied());
-        let median = self.traced.and_then(|mut median| {
+        let median = self.timed.first().copied().and_then(|mut median| {
             (median.wall, median.cpu) = (middle(|it| Some(it.wall))? / units, middle(|it| Some(it.cpu))? / units);
             (median.memory, median.journal) = (middle(|it| Some(it.memory))?, middle(|it| it.journal));
-            median.syncs = median.syncs.map(|syncs| syncs / units);
+            median.syncs = self.traced.and_then(|it| it.syncs).map(|syncs| syncs / units);
             Some(median)
         });
         let walls = sorted(|it| Some(it.wall));
@@ -55,18 +59,22 @@ impl Table {
     /// The first system is the one that the others are compared with. Those that are no peers take little time, and are
     /// sampled again after each peer.
     pub fn measure(title: &str, (workload, units): (Workload, u64), systems: &[System]) -> Result<Self> {
-        let begin =
-            |system: &System| Ok(Taken { system: *system, traced: system.sample(workload, true)?, timed: vec![] });
+        let begin = |&system: &System| {
+            Ok(Taken { system, traced: system.sample(workload, true)?, timed: Vec::new(), is_given_up: false })
+        };
         let all: Vec<Taken> = systems.iter().map(begin).collect::<Result<_>>()?;
         let (mut peers, mut ours): (Vec<_>, Vec<_>) = all.into_iter().partition(|taken| taken.system.is_peer());
         for _ in 0..ROUNDS {
             let best = peers.iter().filter_map(|peer| Some(peer.timed.first()?.wall)).fold(f64::INFINITY, f64::min);
             let is_outrun = |peer: &Taken| peer.timed.first().is_some_and(|first| first.wall > OUTRUN * best);
-            for peer in peers.iter_mut().filter(|peer| peer.traced.is_some() && !is_outrun(peer)) {
+            for peer in peers.iter_mut().filter(|peer| !peer.is_given_up && !is_outrun(peer)) {
                 ours.iter_mut().try_for_each(|it| it.add(workload))?;
                 peer.add(workload)?;
             }
             ours.iter_mut().try_for_each(|it| it.add(workload))?;
+        }
+        if let Some(slow) = ours.iter().find(|it| it.is_given_up) {
+            return Err(format!("{} took more than {PATIENCE:?}", slow.system.name).into());
         }
         let table = Self(ours.iter().chain(&peers).map(|taken| taken.row(units as f64)).collect());
         table.print(title, units as f64)?;

@@ -58,7 +58,7 @@ pub async fn measure(kind: &str, workload: &str, mode: &str, n: u64) -> Result<V
     let case = Case { engine, workflow, mode };
     // An op's item makes four events, and a `set`'s three.
     let items = n.div_ceil(if kind == "ops" { 4 } else { 3 });
-    if workload == "resume" && case.engine.report("r").await.is_err() {
+    if workload == "resume" && std::fs::File::create_new("parked").is_ok() {
         expect(case.start(items).id("r").await?.await?.status, Status::Waiting)?;
         let events: i64 =
             rusqlite::Connection::open(DATABASE)?.query_row("SELECT last_seq FROM runs", [], |it| it.get(0))?;

@@ -29,6 +29,7 @@ pub(crate) struct Surroundings {
     pub holder: String,
     /// Differs between runs, also between those of the same id in two stores.
     pub nonce: String,
+    pub process_nonce: String,
     pub seed: String,
     pub grounds: Grounds,
     pub tenant: Option<String>,
@@ -128,7 +129,7 @@ impl Context {
 
     /// Names this step of this run among all on the machine. `Op::clean_up` gets it back.
     pub fn token(&self) -> String {
-        token(&self.0.run.nonce, self.address())
+        token(&self.0.run.process_nonce, self.address())
     }
 
     /// The folder that data paths are relative to.

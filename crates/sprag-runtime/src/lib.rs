@@ -27,7 +27,7 @@ pub use bounds::Bounds;
 pub use clock::now;
 pub use context::{Context, Parcel};
 pub use drive::{DriveOptions, Driven, Driving, Role};
-pub use engine::{Claimed, Engine, FreshId, Listed, NewRun, Offer, Pruned, Submitted, user};
+pub use engine::{Claimed, Copied, Engine, FreshId, Listed, NewRun, Offer, Pruned, Rehearsed, Submitted, user};
 pub use journal::{Committed, Events, Observer, Seen, Watcher, from_record, to_record};
 pub use load::{Disk, Swapped, check, load, read_text, refusal};
 pub use notes::Notebook;

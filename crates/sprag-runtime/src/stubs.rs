@@ -3,17 +3,24 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use sprag_core::catalog::Signature;
-use sprag_core::{Address, Code, Effect, Error, Value};
+use sprag_core::fields::{Field, Problem};
+use sprag_core::{Address, Code, Effect, Error, Type, Value};
 
 use crate::{BoxFuture, Context, Failure, Op};
 
 /// Things by address, in which `[*]` stands for any index.
 pub struct ByAddress<T> {
-    exact: HashMap<Address, T>,
+    exact: HashMap<Address, Entry<T>>,
     /// Those with the fewest `[*]` first.
-    patterns: Vec<(Address, T)>,
+    patterns: Vec<(Address, Entry<T>)>,
+}
+
+struct Entry<T> {
+    thing: T,
+    is_used: AtomicBool,
 }
 
 pub type Stubs = ByAddress<Result<Value, Error>>;
@@ -21,16 +28,25 @@ pub type Stubs = ByAddress<Result<Value, Error>>;
 impl<T> FromIterator<(Address, T)> for ByAddress<T> {
     fn from_iter<I: IntoIterator<Item = (Address, T)>>(entries: I) -> Self {
         let stars = |address: &Address| address.as_str().matches("[*]").count();
-        let (exact, mut patterns): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(address, _)| stars(address) == 0);
+        let entries = entries.into_iter().map(|(address, thing)| (address, Entry { thing, is_used: false.into() }));
+        let (exact, mut patterns): (Vec<_>, Vec<_>) = entries.partition(|(address, _)| stars(address) == 0);
         patterns.sort_by_key(|(address, _)| stars(address));
         Self { exact: exact.into_iter().collect(), patterns }
     }
 }
 
 impl<T> ByAddress<T> {
-    pub fn get(&self, step: &Address) -> Option<&T> {
+    pub(crate) fn get(&self, step: &Address) -> Option<&T> {
         let by_pattern = || self.patterns.iter().find(|(pattern, _)| matches(pattern, step)).map(|(_, it)| it);
-        self.exact.get(step).or_else(by_pattern)
+        let entry = self.exact.get(step).or_else(by_pattern)?;
+        entry.is_used.store(true, Ordering::Relaxed);
+        Some(&entry.thing)
+    }
+
+    /// Those that `get` has never given, in no order.
+    pub(crate) fn unused(&self) -> impl Iterator<Item = (&Address, &T)> {
+        let all = self.exact.iter().chain(self.patterns.iter().map(|(address, entry)| (address, entry)));
+        all.filter(|(_, it)| !it.is_used.load(Ordering::Relaxed)).map(|(address, it)| (address, &it.thing))
     }
 }
 
@@ -51,6 +67,9 @@ impl Op for Stubbed {
 
     fn run(&self, context: Context, args: Value) -> BoxFuture<Result<Value, Failure>> {
         match (self.stubs.get(context.address()), why_stub(&context.0.start.signature, context.effect())) {
+            (Some(Ok(value)), _) if let Some(error) = misfit(&context.0.start.signature, &args, value) => {
+                Box::pin(async { Err(Failure::Fault(error)) })
+            }
             (Some(stub), _) => Box::pin(play(context, stub.clone())),
             (None, None) => self.op.run(context, args),
             // As a fault it is past the reach of `retry` and `on_error`.
@@ -73,6 +92,17 @@ fn why_stub(signature: &Signature, effect: Effect) -> Option<&'static str> {
         Signature { is_job: true, .. } => Some("is a job"),
         _ => (effect != Effect::Read).then_some("is a write"),
     }
+}
+
+/// Refuses a stub that no model's reply could give. It may leave fields out.
+fn misfit(signature: &Signature, args: &Value, stub: &Value) -> Option<Error> {
+    let declared = args.get("output").filter(|_| signature.calls_model || signature.is_agent)?;
+    let takes = match Type::declared_fields(declared).into_iter().next()? {
+        Type::Record(fields) => Type::Record(fields.iter().map(|it| Field { optional: true, ..it.clone() }).collect()),
+        other => other,
+    };
+    let problems = takes.conform(stub.get("output")?).err()?;
+    Some(Error::new(Code::InvalidOutput, format!("its stub does not fit `output`: {}", Problem::summary(&problems))))
 }
 
 /// A step that streams gives the elements of the stub or of its `output`, or else its `text` as one item.

@@ -56,6 +56,10 @@ pub enum Body {
     RunPinned {
         host: String,
     },
+    /// This journal is a backup. The processes so far are the original's, and its own go by this nonce.
+    RunCopied {
+        nonce: String,
+    },
     RunMarked {
         #[serde(flatten)]
         mark: Mark,
@@ -290,6 +294,7 @@ impl Body {
             Self::RunServed
                 | Self::RunQueued
                 | Self::RunPinned { .. }
+                | Self::RunCopied { .. }
                 | Self::RunMarked { .. }
                 | Self::RunAdmitted { .. }
                 | Self::Receipted { .. }

@@ -88,6 +88,8 @@ pub struct Summary {
     /// The open waits, each with the number of the event that opened it.
     pub waits: BTreeMap<Address, (u64, Wait)>,
     pub intents: BTreeMap<Address, Intent>,
+    /// The tokens by which its processes are found are made from it.
+    pub process_nonce: String,
     /// What ops left running: their address, name and trace.
     pub left: Vec<(Address, Arc<str>, Value)>,
     pub closed_channels: Vec<Arc<str>>,
@@ -118,6 +120,11 @@ impl Summary {
             Body::RunCreated(creation) => self.begin(creation, event.time),
             Body::RunServed => self.is_served = true,
             Body::RunPinned { host } => self.host = Some(host.clone()),
+            Body::RunCopied { nonce } => {
+                self.process_nonce.clone_from(nonce);
+                self.intents.values_mut().for_each(|intent| intent.trace = None);
+                self.left.clear();
+            }
             Body::RunQueued => self.stand(Status::Queued, None),
             Body::RunMarked { mark, .. } => self.mark(mark),
             Body::RunAdmitted { .. } => {
@@ -210,6 +217,7 @@ impl Summary {
     fn begin(&mut self, creation: &Creation, time: Time) {
         (self.workflow, self.is_served, self.host) =
             (creation.workflow.clone(), creation.served, creation.host.clone());
+        self.process_nonce.clone_from(&creation.nonce);
         self.origin = Origin {
             time,
             tenant: creation.tenant.clone(),

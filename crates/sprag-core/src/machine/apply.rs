@@ -71,6 +71,7 @@ impl Machine {
             Body::RunServed
             | Body::RunQueued
             | Body::RunPinned { .. }
+            | Body::RunCopied { .. }
             | Body::RunMarked { .. }
             | Body::RunAdmitted { .. } => {}
             Body::Receipted { .. } | Body::OpTraced { .. } | Body::OpLeft { .. } => {}

@@ -3,11 +3,12 @@
 use std::hash::Hasher;
 use std::time::Duration;
 
-use super::env::Env;
+use super::env::{Env, conform};
 use super::node::{Id, Part, Phase, Place, ROOT, SlotState};
 use super::{Host, Machine};
 use crate::journal::{Body, Ending, StopReason};
 use crate::plan::{Kind, Retry};
+use crate::value::check_limits;
 use crate::{Address, Code, Error, Map, Value};
 
 impl Machine {
@@ -61,10 +62,11 @@ impl Machine {
         let begun = self.pass_call(id, host).and_then(|is_through| match &step.kind {
             _ if !is_through => Ok(()),
             Kind::Op(op) => self.pass_op(id, op, host),
-            _ if let Some(stub) = host.stub(&self.nodes[id].address) => {
-                match stub {
-                    Ok(value) => self.reuse_given(id, value),
-                    Err(error) => self.fail(id, error),
+            kind if let Some(stub) = host.stub(&self.nodes[id].address) => {
+                match (stub, kind) {
+                    (Ok(value), Kind::Ask(ask)) => self.reuse_given(id, conform(&value, &ask.ty, "its stub")?),
+                    (Ok(value), _) => self.reuse_given(id, value),
+                    (Err(error), _) => self.fail(id, error),
                 }
                 Ok(())
             }
@@ -100,7 +102,15 @@ impl Machine {
             return self.record(id, Body::StepReturned { value });
         }
         if id == ROOT {
-            return self.record(id, Body::RunCompleted { outputs: value, kept: self.kept_state() });
+            let kept = self.kept_state();
+            let too_large = kept.iter().find_map(|(key, value)| Some((key.clone(), check_limits(value).err()?)));
+            return match too_large {
+                Some((key, why)) => {
+                    let message = format!("`state.{key}` cannot be kept in the thread: {why}");
+                    self.fail_for_good(id, Error::new(Code::InvalidValue, message));
+                }
+                None => self.record(id, Body::RunCompleted { outputs: value, kept }),
+            };
         }
         match self.updates(id, &value) {
             Ok(updates) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Diagnostics;
-use crate::value::kind_of;
+use crate::value::{kind_of, unescape};
 use crate::{Value, parse_duration, suggest};
 
 /// A range of bytes in one of the files that `Diagnostics` holds.
@@ -57,6 +57,15 @@ impl Node {
             NodeKind::Scalar(value) => value.clone(),
             NodeKind::List(list) => list.iter().map(Node::to_value).collect(),
             NodeKind::Map(map) => Value::object(map.iter().map(|entry| (entry.key.clone(), entry.value.to_value()))),
+        }
+    }
+
+    /// The same for a file of data, in which bytes are written as in JSON.
+    pub fn to_data(&self) -> Value {
+        match &self.kind {
+            NodeKind::Scalar(value) => value.clone(),
+            NodeKind::List(list) => list.iter().map(Node::to_data).collect(),
+            NodeKind::Map(map) => unescape(map.iter().map(|it| (it.key.clone(), it.value.to_data())).collect()),
         }
     }
 

@@ -164,7 +164,10 @@ impl Templates {
         let value = self.build(expr, names)?;
         let is_part_of_a_checked_value = match expr {
             Expr::Literal(_) => true,
-            Expr::Template(template) => template.direct.as_ref().is_some_and(Direct::is_path),
+            // State is a sum of checked values.
+            Expr::Template(template) => {
+                template.direct.as_ref().is_some_and(Direct::is_path) && !matches!(template.needs[..], [Need::State(_)])
+            }
             Expr::List(_) | Expr::Object(_) | Expr::Entries(_) => false,
         };
         if !is_part_of_a_checked_value {

@@ -89,7 +89,7 @@ pub(super) fn escape(map: &Map) -> Cow<'_, Map> {
 }
 
 /// The bytes or the object that these fields stand for.
-pub(super) fn unescape(map: Map) -> Value {
+pub(crate) fn unescape(map: Map) -> Value {
     match bytes_shape(&map) {
         Some(("$bytes", data, mime)) => Bytes::new(data, mime).into(),
         Some((marker, ..)) => rename(&map, marker, &marker[1..]).into(),

@@ -127,7 +127,7 @@ impl Value {
 pub use de::to_serde;
 pub use glance::{is_longer, start_of};
 pub use json::from_json;
-pub(crate) use json::from_object;
+pub(crate) use json::{from_object, unescape};
 pub use ser::from_serde;
 
 /// The kind of a value as a message names it: "a string", "null".
@@ -159,6 +159,11 @@ pub fn shorten(text: &str, limit: usize) -> String {
 
 /// Says why a value cannot be recorded. It stops at the limit, so shared parts cannot make it slow.
 pub fn check_limits(value: &Value) -> Result<(), String> {
+    checked_size(value).map(drop)
+}
+
+/// The same, and otherwise its size as `MAX_SIZE` counts it.
+pub fn checked_size(value: &Value) -> Result<usize, String> {
     fn visit(value: &Value, depth: usize, size: &mut usize) -> Result<(), String> {
         *size += 8;
         match value {
@@ -180,7 +185,8 @@ pub fn check_limits(value: &Value) -> Result<(), String> {
         }
         if *size > MAX_SIZE { Err(format!("the value is larger than {} MB", MAX_SIZE >> 20)) } else { Ok(()) }
     }
-    visit(value, 0, &mut 0)
+    let mut size = 0;
+    visit(value, 0, &mut size).map(|()| size)
 }
 
 /// Feeds a value to a hasher. Key order counts, since it is part of a value.

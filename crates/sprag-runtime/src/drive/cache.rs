@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sprag_core::value::digest;
-use sprag_core::{Address, Time, Value};
+use sprag_core::{Address, Error, Time, Value};
 
 use super::{Chore, Driver};
 use crate::journal::{from_record, to_record};
-use crate::store::RecordChange;
+use crate::store::{Append, RecordChange, Store};
+
+const CACHE: &str = "cache/";
 
 #[derive(Serialize, Deserialize)]
 struct Cached {
@@ -16,10 +18,27 @@ struct Cached {
     value: Value,
 }
 
+/// Deletes the values that were cached by then, or with `only_counts` leaves them. Returns how many there were.
+pub(crate) fn forget_cached(store: &dyn Store, by: Time, only_counts: bool) -> Result<u64, Error> {
+    let (mut count, mut after) = (0, String::new());
+    while let page @ [.., last] = &store.records_after(CACHE, &after, 100)?[..] {
+        after.clone_from(&last.key);
+        let mut old = Vec::new();
+        for record in page {
+            if from_record::<Cached>(&record.value, || "a cached value".into())?.time <= by {
+                let change = RecordChange { key: record.key.clone(), expect: Some(record.version), value: None };
+                old.push(Append { records: vec![change], ..Append::default() });
+            }
+        }
+        count += if only_counts || old.is_empty() { old.len() } else { store.append(&old)?.iter().flatten().count() };
+    }
+    Ok(count as u64)
+}
+
 impl Driver {
     fn cache_key(&self, key: &str) -> String {
         let workspace = self.ops.surroundings().grounds.workspace.as_os_str().as_encoded_bytes();
-        format!("cache/{}", digest([workspace, key.as_bytes()]))
+        format!("{CACHE}{}", digest([workspace, key.as_bytes()]))
     }
 
     pub(super) fn look_up(&mut self, step: Address, key: &str, max_age: Option<Duration>) {

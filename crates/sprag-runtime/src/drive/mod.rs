@@ -30,6 +30,7 @@ use sprag_core::{Address, Error, Map, Time, Value};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, Sleep};
 
+pub(crate) use cache::forget_cached;
 pub(crate) use control::{Control, Sender};
 pub use handle::{DriveOptions, Driven, Driving, Role};
 pub(crate) use host::{Budget, preflight};

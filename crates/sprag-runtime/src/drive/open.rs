@@ -119,7 +119,7 @@ impl Opened {
 
     /// A cancel does without the workspace, and so does a worker, until a step needs it.
     async fn prepare_host(&self, registry: &Registry, needs_workspace: bool) -> Result<(), Error> {
-        end_cut_ops(registry, &self.creation.nonce, &self.summary).await?;
+        end_cut_ops(registry, &self.summary).await?;
         if needs_workspace && !Path::new(&self.creation.workspace).is_dir() {
             let message = format!("the run's workspace `{}` is gone", self.creation.workspace);
             return Err(
@@ -142,6 +142,7 @@ impl Opened {
             run: owned.run.clone(),
             holder: options.batch.clone().unwrap_or_else(|| owned.run.clone()),
             nonce: creation.nonce,
+            process_nonce: summary.process_nonce.clone(),
             seed: creation.seed,
             grounds: Grounds {
                 workspace: creation.workspace.into(),
@@ -193,14 +194,19 @@ impl Opened {
 }
 
 /// Ends whatever the ops of a dead owner left running.
-pub(crate) async fn end_cut_ops(registry: &Registry, nonce: &str, summary: &Summary) -> Result<(), Error> {
+pub(crate) async fn end_cut_ops(registry: &Registry, summary: &Summary) -> Result<(), Error> {
     let cut = summary.intents.iter().map(|(step, intent)| (step, &*intent.op, intent.trace.as_ref()));
-    clean_up(registry, nonce, cut.collect()).await.into_iter().next().map_or(Ok(()), Err)
+    clean_up(registry, &summary.process_nonce, cut.collect()).await.into_iter().next().map_or(Ok(()), Err)
 }
 
 /// Ends what finished steps left running, and returns what would not end.
-pub(crate) async fn end_leftovers(registry: &Registry, nonce: &str, summary: &Summary) -> Vec<Error> {
-    clean_up(registry, nonce, summary.left.iter().map(|(step, op, trace)| (step, &**op, Some(trace))).collect()).await
+pub(crate) async fn end_leftovers(registry: &Registry, summary: &Summary) -> Vec<Error> {
+    clean_up(
+        registry,
+        &summary.process_nonce,
+        summary.left.iter().map(|(step, op, trace)| (step, &**op, Some(trace))).collect(),
+    )
+    .await
 }
 
 async fn clean_up(registry: &Registry, nonce: &str, all: Vec<(&Address, &str, Option<&Value>)>) -> Vec<Error> {

@@ -207,8 +207,7 @@ impl Driver {
     pub(super) async fn finish(mut self: Box<Self>) -> Result<Driven, Error> {
         self.record_stop();
         if self.machine.is_final() {
-            let nonce = &self.ops.surroundings().nonce;
-            self.warnings.extend(end_leftovers(&self.host.registry, nonce, &self.log.summary).await);
+            self.warnings.extend(end_leftovers(&self.host.registry, &self.log.summary).await);
         }
         let committed = self.log.commit().await;
         self.release();

@@ -1,36 +1,54 @@
-//! Makes the copy of a store safe to restore.
+//! Makes the copy of a store safe to use while the original goes on, and after it has.
 
-use sprag_core::Error;
+use serde::Serialize;
+use sprag_core::journal::{Body, Status};
 use sprag_core::plan::Durability;
+use sprag_core::{Address, Error};
 
-use super::Engine;
 use super::owner::{busy, record_pause};
-use crate::queues::{DUE, STRANDED};
-use crate::store::Stretch;
+use super::{Engine, random, status_of};
+use crate::queues::{DUE, STRANDED, of_tenant};
+use crate::store::{RunFilter, RunRow};
+
+#[derive(Default, Serialize)]
+pub struct Copied {
+    /// The runs that have not ended.
+    pub unfinished: u64,
+    /// Those of them that were paused in the copy.
+    pub paused: u64,
+}
 
 impl Engine {
-    /// Pauses the runs that a server would drive of its own accord, and returns how many there were. The originals go
-    /// on after the copy, which will not know of their writes.
-    ///
-    /// Unlike `pause` it ends no process, since those belong to the originals.
-    pub async fn pause_copied_runs(&self) -> Result<u64, Error> {
-        let find = |store: &std::sync::Arc<dyn crate::store::Store>| {
-            let mut runs = Vec::new();
-            for (queue, _) in store.queues("")? {
-                let own_name = queue.strip_prefix("tenant/").and_then(|rest| rest.split_once('/'));
-                if [DUE, STRANDED].contains(&own_name.map_or(&*queue, |(_, name)| name)) {
-                    runs.extend(store.queue(&queue, &Stretch::first(usize::MAX))?.into_iter().map(|it| it.run));
+    /// Parts the runs of a copy from their originals: they end none of those runs' processes, and since they will not
+    /// know of their writes, no server drives them of its own accord.
+    pub async fn part_from_originals(&self) -> Result<Copied, Error> {
+        let (mut filter, mut copied) = (RunFilter { limit: Some(2000), ..RunFilter::default() }, Copied::default());
+        loop {
+            let wanted = filter.clone();
+            let page = self.with_store(move |store| store.runs(&wanted)).await?;
+            let Some(last) = page.last() else { return Ok(copied) };
+            filter.before = Some(last.id.clone());
+            for row in &page {
+                let status = status_of(row)?;
+                // The processes of a write that a cancelled run lists may still be at work.
+                if !status.is_final() || (status == Status::Cancelled && !row.progress.places.is_empty()) {
+                    copied.paused += u64::from(self.part(row).await?);
+                    copied.unfinished += u64::from(!status.is_final());
                 }
             }
-            Ok(runs)
-        };
-        let runs = self.with_store(find).await?;
-        for run in &runs {
-            let owned = self.try_own(run).await?.ok_or_else(|| busy(run))?;
-            let mut log = owned.log(self.standing(run).await?.summary, Durability::Sync);
-            record_pause(&mut log, None);
-            log.commit().await?;
         }
-        Ok(runs.len() as u64)
+    }
+
+    /// Returns whether it paused the run.
+    async fn part(&self, row: &RunRow) -> Result<bool, Error> {
+        let owned = self.try_own(&row.id).await?.ok_or_else(|| busy(&row.id))?;
+        let mut log = owned.log(self.standing(&row.id).await?.summary, Durability::Sync);
+        log.record(&Address::root(), Body::RunCopied { nonce: random(26)? });
+        let of_servers = [DUE, STRANDED].map(|queue| of_tenant(row.tenant.as_deref(), queue));
+        let would_go_on = row.progress.places.iter().any(|place| of_servers.contains(&place.queue));
+        if would_go_on {
+            record_pause(&mut log, None);
+        }
+        log.commit().await.map(|()| would_go_on)
     }
 }

@@ -53,7 +53,7 @@ impl Engine {
             by.receipt.iter().try_for_each(|receipt| receipt.check_is_new(&standing.summary, crate::now()))?;
             let mut log = owned.log(standing.summary, Durability::Sync);
             if log.summary.status == Status::Running {
-                end_cut_ops(engine.registry(), &standing.creation.nonce, &log.summary).await?;
+                end_cut_ops(engine.registry(), &log.summary).await?;
                 record_pause(&mut log, None);
             }
             // Their workers are told to stop, so nobody would finish these if the run were admitted.

@@ -24,6 +24,7 @@ use sprag_core::journal::Creation;
 use sprag_core::plan::Workflow;
 use sprag_core::{Code, Error};
 
+pub use backup::Copied;
 pub use board::{Claimed, Offer};
 pub(crate) use create::check_run_limits;
 pub use create::{FreshId, NewRun, Submitted};
@@ -32,6 +33,7 @@ pub(crate) use inspect::{status_of, sums_of};
 pub(crate) use live::Bell;
 pub(crate) use owner::Owned;
 pub use prune::Pruned;
+pub use rehearse::Rehearsed;
 pub(crate) use rerun::history;
 
 use crate::Registry;

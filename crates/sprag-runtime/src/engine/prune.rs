@@ -10,9 +10,9 @@ use sprag_core::journal::Status;
 use sprag_core::{Error, Time};
 
 use super::rerun::family;
-use super::{Engine, blocking, status_of};
+use super::{Engine, blocking, status_of, sums_of};
 use crate::batch::each_row;
-use crate::drive::thread_holders;
+use crate::drive::{forget_cached, thread_holders};
 use crate::journal::{Standing, Turn};
 use crate::request::receipted_runs;
 use crate::store::{ParentFilter, RecordChange, RunFilter, RunRow, Store, outer_key};
@@ -26,6 +26,8 @@ pub struct Pruned {
     pub deleted: u64,
     /// Those that have ended and are old enough, and are still needed.
     pub kept: u64,
+    /// The cached values that were as old, and went too.
+    pub cached: u64,
 }
 
 /// Runs that go together, with the records that name them.
@@ -50,13 +52,15 @@ struct Pruning {
     ended_before: Time,
     tenants: HashMap<Option<String>, Tenant>,
     seen: HashSet<String>,
+    /// The runs that do the work of one which has not ended.
+    named_by_marks: HashSet<String>,
 }
 
 impl Engine {
     /// Deletes the runs that ended by then, or with `only_counts` leaves them. Runs may go on meanwhile.
     pub async fn prune(&self, ended_before: Time, only_counts: bool) -> Result<Pruned, Error> {
-        let (tenants, seen) = Default::default();
-        let pruning = Pruning { engine: self.clone(), ended_before, tenants, seen };
+        let (tenants, seen, named_by_marks) = Default::default();
+        let pruning = Pruning { engine: self.clone(), ended_before, tenants, seen, named_by_marks };
         blocking(move || pruning.run(only_counts)).await
     }
 }
@@ -83,6 +87,10 @@ impl Pruning {
                 }
             }
         }
+        self.tenant(&None)?;
+        for tenant in self.tenants.values() {
+            pruned.cached += forget_cached(&*tenant.store, self.ended_before, only_counts)?;
+        }
         if !only_counts {
             store.shrink()?;
         }
@@ -94,13 +102,17 @@ impl Pruning {
     }
 
     /// Newest first. All are read before any is deleted, since a page begins at a run.
-    fn candidates(&self) -> Result<Vec<String>, Error> {
+    fn candidates(&mut self) -> Result<Vec<String>, Error> {
         let mut filter = RunFilter { parent: ParentFilter::None, limit: Some(2000), ..RunFilter::default() };
         let mut candidates = Vec::new();
         while let page @ [.., last] = &self.engine.store().runs(&filter)?[..] {
             filter.before = Some(last.id.clone());
             for row in page {
                 candidates.extend(self.is_old(row)?.then(|| row.id.clone()));
+                if !status_of(row)?.is_final() {
+                    self.named_by_marks.extend(sums_of(row)?.marks.others().cloned());
+                }
+                self.tenant(&row.tenant)?;
             }
         }
         Ok(candidates)
@@ -123,6 +135,7 @@ impl Pruning {
                 continue;
             }
             let Some(row) = self.engine.store().run(&run)? else { continue };
+            group.is_needed |= self.named_by_marks.contains(&run);
             let (is_old, tenant) = (self.is_old(&row)?, self.tenant(&row.tenant)?);
             // A thread's next run reads from this one what became of the calls that it left open.
             let is_read = status_of(&row)? != Status::Completed && tenant.thread_holders.contains(&run);

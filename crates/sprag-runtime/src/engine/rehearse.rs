@@ -1,6 +1,6 @@
 //! Runs a workflow for a test: in memory, with stubs for its steps and answers for its waits.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,20 +15,29 @@ use crate::{ByAddress, Caller, DriveOptions, Registry, Stubs, Verdict};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+pub struct Rehearsed {
+    pub report: Report,
+    /// The answers and the failing stubs that played no part. A case that has one does not test what it says.
+    pub unused: Vec<Address>,
+}
+
 impl Engine {
-    /// The report when the run has ended, or waits for something that has no answer. No timer is waited for.
+    /// Goes on until the run has ended, or waits for something that has no answer. No timer is waited for.
     pub async fn rehearse(
         registry: &Registry,
         new: NewRun,
         stubs: Stubs,
         answers: &ByAddress<Value>,
-    ) -> Result<Report, Error> {
+    ) -> Result<Rehearsed, Error> {
         let engine = Self::new(Arc::new(MemoryStore::new()), Arc::new(registry.stubbed(stubs)))?;
         let played = engine.play(NewRun { durability: Some(Durability::Sync), ..new }, answers);
-        tokio::time::timeout(PATIENCE, played).await.unwrap_or_else(|_| {
+        let report = tokio::time::timeout(PATIENCE, played).await.unwrap_or_else(|_| {
             engine.drain(Duration::ZERO);
             Err(Error::new(Code::Timeout, format!("the case had not ended after {}", format_duration(PATIENCE))))
-        })
+        })?;
+        let failures = engine.registry().stubs.iter().flat_map(|stubs| stubs.unused()).filter(|(_, it)| it.is_err());
+        let unused = failures.map(|(step, _)| step).chain(answers.unused().map(|(step, _)| step));
+        Ok(Rehearsed { report, unused: Vec::from_iter(BTreeSet::from_iter(unused.cloned())) })
     }
 
     async fn play(&self, new: NewRun, answers: &ByAddress<Value>) -> Result<Report, Error> {
@@ -39,7 +48,8 @@ impl Engine {
                 return Ok(report);
             }
             let mut is_any = false;
-            for entry in &report.pending {
+            let takes_answer = |it: &&Pending| it.wait.asks() || matches!(it.wait, Wait::Message { .. });
+            for entry in report.pending.iter().filter(takes_answer) {
                 let Some(answer) = answers.get(&entry.id) else { continue };
                 // A step that still waits after its messages gets no more.
                 if !matches!(entry.wait, Wait::Message { .. }) || fed.insert(entry.id.clone()) {

@@ -41,7 +41,7 @@ impl Owned {
         let event = request.event(&log.summary, false, crate::now())?;
         let step = event.as_ref().map_or(root.clone(), |(step, _)| step.clone());
         match (&request.action, event) {
-            (Action::Pause { .. }, _) => self.pause(standing, log, is_served).await?,
+            (Action::Pause { .. }, _) => self.pause(log, is_served).await?,
             (Action::Resume { .. }, _) if log.summary.status.is_final() => {}
             (Action::Resume { .. }, limits) => self.queue(standing, log, limits, &request.by)?,
             (_, Some((step, body))) => self.add(standing, log, &step, body).await?,
@@ -60,7 +60,7 @@ impl Owned {
             return Err(not_resumable(&self.run));
         }
         if let Some(wait) = cut {
-            end_cut_ops(self.engine.registry(), &standing.creation.nonce, &log.summary).await?;
+            end_cut_ops(self.engine.registry(), &log.summary).await?;
             let is_orphan = log.summary.status == Status::Running;
             is_orphan.then(|| log.record(&root, Body::RunResumed));
             log.record(step, Body::WaitOpened(Box::new(wait)));
@@ -71,8 +71,8 @@ impl Owned {
     }
 
     /// The run has not stopped while the processes of a dead owner go on, or while a server would take it up.
-    async fn pause(&self, standing: &Standing, log: &mut Log, is_served: bool) -> Result<(), Error> {
-        end_cut_ops(self.engine.registry(), &standing.creation.nonce, &log.summary).await?;
+    async fn pause(&self, log: &mut Log, is_served: bool) -> Result<(), Error> {
+        end_cut_ops(self.engine.registry(), &log.summary).await?;
         match log.summary.status {
             status if !is_served || log.summary.is_pause_asked || status == Status::Held || status.is_final() => {}
             status @ Status::Uncertain => {
@@ -114,10 +114,10 @@ impl Owned {
 
     /// Cancels a run that no scheduler can take up again, or that was held before it began. Its `finally` does not run.
     pub(super) async fn close(self, standing: Standing, by: Caller) -> Result<Driving, Error> {
-        let Standing { creation, summary, .. } = standing;
+        let Standing { summary, .. } = standing;
         let (engine, root) = (self.engine.clone(), Address::root());
-        end_cut_ops(engine.registry(), &creation.nonce, &summary).await?;
-        let warnings = end_leftovers(engine.registry(), &creation.nonce, &summary).await;
+        end_cut_ops(engine.registry(), &summary).await?;
+        let warnings = end_leftovers(engine.registry(), &summary).await;
         let mut log = self.log(summary.clone(), Durability::Sync);
         log.record(&root, Body::StopRequested { reason: StopReason::Operator, by: Some(by.name.clone()), error: None });
         for (step, intent) in &summary.intents {

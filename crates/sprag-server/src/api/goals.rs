@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sprag_core::journal::Mark;
 use sprag_core::value::digest;
-use sprag_core::{Error, Time};
+use sprag_core::{Code, Error, Time};
 use sprag_runtime::store::RecordChange;
 use sprag_runtime::{Caller, Done, FreshId, NewRun, from_record, to_record};
 
@@ -113,9 +113,15 @@ impl Desk {
 
     /// A run that is itself held as a duplicate stands for the one that it duplicates.
     async fn first_close_to(&self, goal: &Goal, recent: &Recent) -> Result<Option<Mark>, Error> {
-        let mut scores = recent.goals.iter().map(|(_, earlier)| (earlier, score(&goal.words, &earlier.words)));
-        let Some((earlier, score)) = scores.find(|(_, score)| *score >= CLOSE) else { return Ok(None) };
-        let of = self.engine.listed(&earlier.run).await?.marks.duplicate_of.unwrap_or_else(|| earlier.run.clone());
-        Ok(Some(Mark::Duplicate { of, score: Some(score) }))
+        let scores = recent.goals.iter().map(|(_, earlier)| (earlier, score(&goal.words, &earlier.words)));
+        for (earlier, score) in scores.filter(|(_, score)| *score >= CLOSE).collect::<Vec<_>>() {
+            let of = match self.engine.listed(&earlier.run).await {
+                // It has been pruned.
+                Err(error) if error.code == Code::UnknownRun => continue,
+                listed => listed?.marks.duplicate_of.unwrap_or_else(|| earlier.run.clone()),
+            };
+            return Ok(Some(Mark::Duplicate { of, score: Some(score) }));
+        }
+        Ok(None)
     }
 }

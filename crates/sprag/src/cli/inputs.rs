@@ -116,7 +116,7 @@ fn from_yaml(name: &str, text: &str) -> Result<Value, Error> {
     let mut diagnostics = Diagnostics::default();
     let file = diagnostics.add_source(name, text.into());
     match source::parse(file, &mut diagnostics) {
-        Some(node) if diagnostics.errors() == 0 => Ok(node.to_value()),
+        Some(node) if diagnostics.errors() == 0 => Ok(node.to_data()),
         _ => Err(Error { code: Code::InvalidInput, ..refusal(&diagnostics) }),
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use sprag_core::fields::{Field, Problem};
 use sprag_core::plan::Workflow;
+use sprag_core::value::{MAX_SIZE, checked_size};
 use sprag_core::{Code, Error, Map, Type};
 use sprag_runtime::Batch;
 use sprag_tools::rows;
@@ -21,11 +22,17 @@ pub fn batch(path: &Path, flags: &Each, workflow: &Workflow, shared: &Map) -> Re
     let options = rows::Options { sheet, delimiter: *delimiter, decimal: *decimal, encoding };
     let source = rows::open(path, row_type(workflow, shared)?.as_ref(), &options)?;
     source.notes().iter().for_each(|note| print::note(note));
-    let most = Batch::MAX_ROWS;
-    let rows: Vec<_> = source.take(most + 1).collect::<Result<_, _>>()?;
-    if rows.len() > most {
-        let message = format!("{}: a batch has at most {most} rows", path.display());
-        return Err(Error::new(Code::InvalidRows, message).hint("split the file, or stream it with `read_rows`"));
+    let (mut rows, mut size) = (Vec::new(), 0_usize);
+    for row in source {
+        let row = row?;
+        let weight = row.as_ref().map_or_else(|error| Ok(error.message.len()), checked_size);
+        size = size.saturating_add(weight.unwrap_or(usize::MAX));
+        rows.push(row);
+        if rows.len() > Batch::MAX_ROWS || size > MAX_SIZE {
+            let (most, megabytes) = (Batch::MAX_ROWS, MAX_SIZE >> 20);
+            let message = format!("{}: a batch has at most {most} rows, of {megabytes} MB together", path.display());
+            return Err(Error::new(Code::InvalidRows, message).hint("split the file, or stream it with `read_rows`"));
+        }
     }
     Ok(Batch { rows, out: None, concurrency: flags.concurrency.unwrap_or(CONCURRENCY) })
 }

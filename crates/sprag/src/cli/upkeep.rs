@@ -11,7 +11,7 @@ use clap::Args;
 use serde_json::json;
 use sprag_core::{Code, Error, Time, format_duration, parse_duration};
 use sprag_runtime::store::{SqliteStore, StoreAddress};
-use sprag_runtime::{Engine, Pruned};
+use sprag_runtime::{Copied, Engine, Pruned};
 
 use super::{Exit, Session, invalid, print, text};
 
@@ -32,16 +32,18 @@ fn no_store(address: &StoreAddress) -> Error {
 pub async fn prune(session: &Session, Prune { older_than, dry_run }: Prune) -> Result<Exit, Error> {
     let Some(engine) = session.existing()? else { return Err(no_store(&session.store()?)) };
     let pruned = engine.prune(Time(sprag_runtime::now().0 - older_than.as_millis() as i64), dry_run).await?;
-    let Pruned { deleted, kept } = pruned;
+    let Pruned { deleted, kept, cached } = pruned;
     if session.json {
-        return print::json(&json!({"deleted": deleted, "kept": kept, "dry_run": dry_run})).map(|()| Exit::Done);
+        return print::json(&json!({"deleted": deleted, "kept": kept, "cached": cached, "dry_run": dry_run}))
+            .map(|()| Exit::Done);
     }
     let age =
         if older_than.is_zero() { String::new() } else { format!(" {} ago or more", format_duration(older_than)) };
     let verb = if dry_run { "Would delete" } else { "Deleted" };
-    print::out(&format!("{verb} {} that ended{age}.", text::count(deleted, "run")))?;
+    let values = if cached > 0 { format!(", and {}", text::count(cached, "cached value")) } else { String::new() };
+    print::out(&format!("{verb} {} that ended{age}{values}.", text::count(deleted, "run")))?;
     if kept > 0 {
-        let why = "a rerun, a batch, a thread, an idempotency key or an unsettled write";
+        let why = "a rerun, a batch, a thread, a held run, an idempotency key or an unsettled write";
         print::out(&format!("Still needed by {why}: {}.", text::count(kept, "run")))?;
     }
     Ok(Exit::Done)
@@ -64,29 +66,38 @@ pub async fn backup(session: &Session, given: &Path) -> Result<Exit, Error> {
     };
     let store = SqliteStore::open_existing(folder)?.ok_or_else(|| no_store(&address))?;
 
+    let real = |path: &Path| path.ancestors().find_map(|it| it.canonicalize().into_iter().next());
+    if real(parent).zip(real(folder)).is_some_and(|(parent, store)| parent.starts_with(store)) {
+        return Err(invalid(format!("`{}` is inside the store", given.display())).hint("name a folder outside it"));
+    }
+
     // The copy gets its name only when it is whole.
     let draft = parent.join(format!(".{}.{}.unfinished", name.to_string_lossy(), std::process::id()));
     fs::create_dir_all(parent).and_then(|()| DirBuilder::new().mode(0o700).create(&draft)).map_err(failed)?;
     let name_it = || fs::rename(&draft, &target).and_then(|()| File::open(parent)?.sync_all()).map_err(failed);
-    let paused = fill(session, &store, &draft).await.and_then(|paused| name_it().map(|()| paused));
-    let paused = paused.map_err(|error| match fs::remove_dir_all(&draft) {
+    let copied = fill(session, &store, &draft).await.and_then(|copied| name_it().map(|()| copied));
+    let Copied { unfinished, paused } = copied.map_err(|error| match fs::remove_dir_all(&draft) {
         Ok(()) => error,
         Err(_) => error.hint(format!("delete `{}`, which is not whole", draft.display())),
     })?;
 
     if session.json {
-        return print::json(&json!({"folder": target.to_string_lossy(), "paused": paused})).map(|()| Exit::Done);
+        return print::json(&json!({"folder": target.to_string_lossy(), "unfinished": unfinished, "paused": paused}))
+            .map(|()| Exit::Done);
     }
     print::out(&format!("Copied {address} to {}.", given.display()))?;
-    if paused > 0 {
-        let runs = text::count(paused, "run");
-        print::note(&format!("the copy holds {runs} as paused, since it will not know what they write from now on"));
+    if unfinished > 0 {
+        let of_them = if paused > 0 { format!(" ({paused} now paused)") } else { String::new() };
+        print::note(&format!(
+            "the copy has {} that had not ended{of_them}, and will not know what the originals write from now on: \
+             look before you go on with one there",
+            text::count(unfinished, "run")
+        ));
     }
     Ok(Exit::Done)
 }
 
-/// Returns how many runs it paused in the copy.
-async fn fill(session: &Session, store: &SqliteStore, draft: &Path) -> Result<u64, Error> {
+async fn fill(session: &Session, store: &SqliteStore, draft: &Path) -> Result<Copied, Error> {
     store.copy_into(draft)?;
-    Engine::new(Arc::new(SqliteStore::open(draft)?), session.registry.clone())?.pause_copied_runs().await
+    Engine::new(Arc::new(SqliteStore::open(draft)?), session.registry.clone())?.part_from_originals().await
 }

@@ -43,7 +43,7 @@ fn a_restored_server_repeats_no_write_that_came_after_the_backup() {
     let (slow, parked) = (server.start("slow", json!({})), rig::id(&server.run("confirm", json!({}))));
     project.await_file("x.held");
     until(|| (project.sprag(&["status", &slow, "--json"]).json()["status"] == "running").then_some(()));
-    assert!(project.sprag(&["backup", "kept"]).stderr.contains("1 run as paused"));
+    assert!(project.sprag(&["backup", "kept"]).stderr.contains("2 runs that had not ended (1 now paused)"));
     project.release("x");
     server.reaches(&slow, "completed");
     server.terminate();
@@ -79,5 +79,17 @@ fn a_backup_overwrites_nothing() {
         assert!(project.refused(&["backup", taken]).contains("exists already"));
     }
     assert!(project.refused(&["backup", "new", "--store", "postgres://localhost/none"]).contains("pg_dump"));
+    assert!(project.refused(&["backup", ".sprag/indexes/new"]).contains("inside the store"));
     assert!(!project.exists("new"));
+}
+
+#[test]
+fn trying_a_backup_leaves_the_processes_of_the_original_alone() {
+    let project = Project::with_hold();
+    let original = project.begin("steps: [{id: pay, shell: sh hold x; echo 1 >> paid}]", "x.held", &[]);
+    project.ok(&["backup", "kept"]);
+    assert_eq!(pending(&project.drive(&["resume", "r", "--store", "kept"])), ["uncertain pay"]);
+    project.ok(&["cancel", "r", "--store", "kept"]);
+    project.release("x");
+    assert_eq!((original.wait().code, project.lines("paid").len()), (Some(0), 1));
 }

@@ -73,7 +73,12 @@ fn a_failing_case_says_why() {
         - {inputs: {tickets: [a]}, stubs: {sorted: [refund]}, answers: {amount: much}}
         - {inputs: {tickets: [a]}, stubs: {sorted: [bug]}, expect: {outputs: {kinds: [other], more: null}}}
         - {inputs: {tickets: [a]}, stubs: {sorted: {error: timeout}}, expect: {usage: {writes: 0}}}
-        - {inputs: {tickets: [a]}, stubs: {sorted: [bug]}, expect: {outputs: {kinds: []}}}"#;
+        - {inputs: {tickets: [a]}, stubs: {sorted: [bug]}, expect: {outputs: {kinds: []}}}
+        - {inputs: {tickets: [a]}, stubs: {sorted: {error: timeout}}, expect: {pending: []}}
+        - {inputs: {tickets: []}, answers: {amount: 1}}
+        - {inputs: {tickets: []}, stubs: {pay: {error: timeout}}}
+        - {inputs: {tickets: [a]}, stubs: {"sorted[0]/classify": {output: {kind: 3}}}}
+        - {inputs: {tickets: [a]}, stubs: {sorted: [refund], amount: much}}"#;
     let wanted = [
         "it calls a model, and has no stub",
         "it is a write, and has no stub",
@@ -82,6 +87,11 @@ fn a_failing_case_says_why() {
         r#"outputs.kinds[0]: expected "other", found "bug"outputs.more: expected null, found nothing"#,
         "timeout",
         r#"expected [], found ["bug"]"#,
+        r#"status: expected "completed", found "failed""#,
+        "`amount` has an answer or a failure that the run never came to",
+        "`pay` has an answer or a failure",
+        "its stub does not fit `output`",
+        "its stub must be an integer",
     ];
     let found = problems(REFUNDS, cases);
     assert_eq!(found.len(), wanted.len());
@@ -113,7 +123,7 @@ fn timers_are_not_waited_for_and_streams_have_items() {
     let cases = r#"
         - stubs: {flaky: {error: http_status}, lines: {output: [a, b]}, helper: {text: Paid.}, draft: {text: Written.}}
           answers: {mail: [1, 2]}
-          expect: {outputs: {all: [quick, [A, B], [1, 2], Paid., Written.]}, usage: {writes: 6}}"#;
+          expect: {outputs: {all: [quick, [A, B], [1, 2], Paid., Written.]}, usage: {writes: 5}}"#;
     assert_eq!(problems(workflow, cases), [""]);
 }
 
@@ -165,4 +175,24 @@ fn a_real_run_becomes_a_case_that_needs_no_model_and_writes_nothing() {
     project.write("flow.test.yaml", "[{inputs: {tickets: []}}]");
     assert!(project.refused(&["test", "--from", "r"]).contains("cannot add a case"));
     assert_eq!(project.lines("flow.test.yaml").len(), 1);
+}
+
+#[test]
+fn bytes_and_hooks_are_kept_in_a_case_and_a_run_that_would_fail_as_one_is_refused() {
+    let project = Project::new();
+    let workflow = r#"
+        inputs: {photo: bytes}
+        tools: {guard: {description: Looks., effect: read, shell: echo 1 >> guarded; echo null}}
+        hooks: {before: [guard]}
+        steps: [{id: post, shell: echo 1 >> paid}]
+        outputs: {size: "{{ inputs.photo | length }}", photo: "{{ inputs.photo }}"}"#;
+    project.write("photo.png", "abc");
+    project.outputs(workflow, &["-i", "photo=@photo.png"]);
+    project.ok(&["test", "--from", "r"]);
+    assert_eq!((project.lines("guarded").len(), project.lines("paid").len()), (1, 1));
+
+    project.write("named.yaml", "outputs: {id: '{{ run.id }}'}");
+    project.ok(&["run", "named.yaml", "--id", "named"]);
+    assert!(project.refused(&["test", "--from", "named"]).contains("outputs.id: expected"));
+    assert!(!project.exists("named.test.yaml"));
 }

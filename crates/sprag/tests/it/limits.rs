@@ -188,3 +188,18 @@ fn concurrency_caps_running_ops_across_blocks_hooks_and_verify() {
     project.outputs(flow, &[]);
     assert_eq!(project.steps_with("step_failed"), [""; 0]);
 }
+
+#[test]
+fn state_that_has_grown_past_the_limit_of_a_value_is_neither_read_nor_kept() {
+    let workflow = r#"
+        durability: none
+        state: {log: {initial: [], merge: append, keep: thread}}
+        steps:
+          - {id: text, set: "{{ 'x' * 1000000 }}"}
+          - {id: fill, for_each: {in: "{{ range(300) }}", steps: [{id: add, set: 1, update: {log: "{{ text }}"}}]}}"#;
+    let read = Project::new().error(&format!("{workflow}\n          - {{id: all, set: '{{{{ state.log }}}}'}}"), &[]);
+    let kept = Project::new().error(workflow, &["--thread", "t"]);
+    for error in [read, kept] {
+        assert!(error["code"] == "invalid_value" && error["message"].as_str().unwrap().contains("256 MB"), "{error}");
+    }
+}

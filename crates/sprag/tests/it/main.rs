@@ -26,6 +26,7 @@ mod page;
 mod postgres;
 mod processes;
 mod project;
+mod promises;
 mod pruning;
 mod reruns;
 mod resume;

@@ -134,8 +134,31 @@ fn a_server_goes_on_meanwhile_and_keeps_its_promise_for_a_key() {
     let server = Server::start(&project);
     let (tenant, body) = (server.tenant("a"), json!({"workflow": "post", "wait": true}));
     let first = tenant.key("k").post("/v1/runs", body.clone()).ok();
-    tenant.run("post", json!({}));
+    let with_goal = json!({"workflow": "post", "wait": true, "goal": "fix the login"});
+    tenant.post("/v1/runs", with_goal.clone()).ok();
     assert_eq!(crate::project::until(|| Some(prune(&project)).filter(|it| it[0] == 1)), json!([1, 1]));
     assert_eq!(tenant.key("k").post("/v1/runs", body).ok(), first);
-    assert_eq!(tenant.run("post", json!({}))["status"], "completed");
+    assert_eq!(tenant.post("/v1/runs", with_goal).ok()["status"], "completed");
+}
+
+#[test]
+fn a_run_stays_while_a_held_one_gives_way_to_it() {
+    let project = project();
+    project.drive(&["run", "flow.yaml", "--id", "first"]);
+    project.ok(&["start", "flow.yaml", "--id", "second"]);
+    project.ok(&["duplicate", "second", "--of", "first"]);
+    assert_eq!(prune(&project), json!([0, 1]));
+    project.ok(&["cancel", "second"]);
+    assert_eq!(prune(&project), json!([2, 0]));
+}
+
+#[test]
+fn old_cached_values_go_too() {
+    let project = Project::new();
+    project.outputs("steps: [{id: look, effect: read, cache: true, shell: echo 1 >> looks}]", &[]);
+    for (age, cached, looks) in [("1h", 0, 1), ("0s", 1, 2)] {
+        assert_eq!(project.sprag(&["prune", "--older-than", age, "--json"]).json()["cached"], cached);
+        project.ok(&["run", "flow.yaml"]);
+        assert_eq!(project.lines("looks").len(), looks);
+    }
 }

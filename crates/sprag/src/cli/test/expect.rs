@@ -1,32 +1,45 @@
 //! Compares a report with the part of one that a case expects.
 
-use sprag_core::journal::{Report, Status};
+use sprag_core::journal::Status;
 use sprag_core::value::from_serde;
 use sprag_core::{Code, Error, Map, Value};
+use sprag_runtime::Rehearsed;
 
 use crate::cli::{report, text};
 
 /// So many characters of a value are shown.
 const SHOWN: usize = 300;
 
+/// Unless a case gives the status, it follows from what else it expects.
+fn expected_status(expected: &Map) -> Value {
+    let status = match (expected.get("error"), expected.get("pending").and_then(Value::as_list)) {
+        (Some(Value::Object(_)), _) => Status::Failed,
+        (_, Some([_, ..])) => Status::Waiting,
+        _ => Status::Completed,
+    };
+    expected.get("status").cloned().unwrap_or(status.as_str().into())
+}
+
 /// What is wrong, a line each.
-pub fn problems(expected: &Map, report: &Report) -> Result<Vec<String>, Error> {
-    let mut problems = Vec::new();
-    // A case that does not say how the run ends expects it to complete. None expects a missing stub.
-    let names_an_ending = ["status", "error", "pending"].iter().any(|key| expected.get(key).is_some());
-    if report.status != Status::Paused && (names_an_ending || report.status == Status::Completed) {
-        let found = from_serde(report).map_err(|why| Error::new(Code::Internal, why))?;
-        compare("", &expected.clone().into(), Some(&found), &mut problems);
-        if problems.is_empty() {
-            return Ok(problems);
-        }
-    }
-    if report.status != Status::Completed {
+pub fn problems(expected: &Map, Rehearsed { report, unused }: &Rehearsed) -> Result<Vec<String>, Error> {
+    let (mut problems, status) = (Vec::new(), expected_status(expected));
+    // No case expects a missing stub.
+    if report.status == Status::Paused || status.as_str() != Some(report.status.as_str()) {
+        problems.extend(
+            (report.status != Status::Paused)
+                .then(|| format!("status: expected {status}, found \"{}\"", report.status)),
+        );
         problems.extend(report.error.as_ref().map(|error| format!("{}: {}", error.code, text::error(error))));
-        let waits = report.pending.iter().map(|it| format!("`{}` {}", it.id, report::wait(&it.wait, None)));
-        problems.extend(waits.map(|wait| format!("{wait}\n  hint: give it an entry in the case's `answers`")));
-        problems.extend(problems.is_empty().then(|| format!("the run is {}", report.status)));
+        let unanswered = report.pending.iter().filter(|_| report.status == Status::Waiting);
+        problems.extend(
+            unanswered.map(|it| format!("`{}` has no entry in `answers`: {}", it.id, report::wait(&it.wait, None))),
+        );
+        return Ok(problems);
     }
+    let found = from_serde(report).map_err(|why| Error::new(Code::Internal, why))?;
+    compare("", &expected.clone().into(), Some(&found), &mut problems);
+    problems
+        .extend(unused.iter().map(|step| format!("`{step}` has an answer or a failure that the run never came to")));
     Ok(problems)
 }
 

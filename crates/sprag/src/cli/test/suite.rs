@@ -81,7 +81,7 @@ impl Reader<'_> {
     fn case(&mut self, number: usize, node: &Node) -> Case {
         self.diagnostics.keys(node, &KEYS);
         let name = node.get("name").and_then(|name| self.diagnostics.string(name));
-        let inputs = node.get("inputs").map_or(Map::new().into(), Node::to_value);
+        let inputs = node.get("inputs").map_or(Map::new().into(), Node::to_data);
         if let Err(error) = self.workflow.conform_inputs(&inputs) {
             self.report(node.get("inputs").unwrap_or(node).span, error);
         }
@@ -92,18 +92,21 @@ impl Reader<'_> {
             inputs,
             stubs: self.by_address(node.get("stubs")).into_iter().map(|(step, value)| (step, stub(value))).collect(),
             answers: self.by_address(node.get("answers")),
-            expect: expect.map(|entry| (entry.key.clone(), entry.value.to_value())).collect(),
+            expect: expect.map(|entry| (entry.key.clone(), entry.value.to_data())).collect(),
         }
     }
 
     fn by_address(&mut self, node: Option<&Node>) -> Vec<(Address, Value)> {
         let entries = node.map_or(&[][..], |node| self.diagnostics.map(node));
         for entry in entries {
-            if let Err(error) = self.workflow.check_address(&entry.key.replace("[*]", "[0]").as_str().into()) {
+            // A hook's address lies under that of the step which it is called for.
+            let step =
+                ["/before.", "/after."].iter().fold(&*entry.key, |step, hook| step.split(hook).next().unwrap_or(step));
+            if let Err(error) = self.workflow.check_address(&step.replace("[*]", "[0]").as_str().into()) {
                 self.report(entry.key_span, error);
             }
         }
-        entries.iter().map(|entry| (Address::from(&*entry.key), entry.value.to_value())).collect()
+        entries.iter().map(|entry| (Address::from(&*entry.key), entry.value.to_data())).collect()
     }
 
     fn report(&mut self, at: Span, error: Error) {
