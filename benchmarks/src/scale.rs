@@ -118,7 +118,7 @@ pub fn steps() -> Result<Vec<Figure>> {
         trial.prints("`check`", "check flow.yaml", ": ok", 1)?;
         trial.prints("`graph`", "graph flow.yaml", "s999:", 1)?;
         trial.completes("`run`", "run flow.yaml --id r", 2 * (count - 1))?;
-        trial.prints("`show`", "show r", "s999 ", 1)
+        trial.prints("`show --all`", "show r --all", "s999 ", 1)
     })
 }
 
