@@ -24,7 +24,7 @@ pub(crate) use slot::{Slot, Vacancies};
 
 use crate::engine::{status_of, sums_of};
 use crate::journal::Standing;
-use crate::store::{ParentFilter, RunFilter, RunRow, Store};
+use crate::store::{ParentFilter, RunFilter, RunRow, Store, each_run};
 use crate::{Engine, Verdict};
 
 #[derive(Clone, Debug)]
@@ -113,19 +113,9 @@ impl Batch {
 pub(crate) fn each_row(
     store: &dyn Store,
     batch: &str,
-    mut visit: impl FnMut(RunRow) -> Result<(), Error>,
+    visit: impl FnMut(RunRow) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    const PAGE: usize = 2000;
-    let parent = ParentFilter::Of(batch.to_owned());
-    let mut filter = RunFilter { parent, limit: Some(PAGE), ..RunFilter::default() };
-    loop {
-        let page = store.runs(&filter)?;
-        filter.before = page.get(PAGE - 1).map(|last| last.id.clone());
-        page.into_iter().try_for_each(&mut visit)?;
-        if filter.before.is_none() {
-            return Ok(());
-        }
-    }
+    each_run(store, RunFilter { parent: ParentFilter::Of(batch.to_owned()), ..RunFilter::default() }, visit)
 }
 
 /// For each of the batch's `count` rows, the status that its run has last recorded, if it has a run.

@@ -8,7 +8,7 @@ use sprag_core::{Address, Error, Time, Value};
 
 use super::{Chore, Driver};
 use crate::journal::{from_record, to_record};
-use crate::store::{Append, RecordChange, Store};
+use crate::store::{Append, RecordChange, Store, each_page_of_records};
 
 const CACHE: &str = "cache/";
 
@@ -20,18 +20,18 @@ struct Cached {
 
 /// Deletes the values that were cached by then, or with `only_counts` leaves them. Returns how many there were.
 pub(crate) fn forget_cached(store: &dyn Store, by: Time, only_counts: bool) -> Result<u64, Error> {
-    let (mut count, mut after) = (0, String::new());
-    while let page @ [.., last] = &store.records_after(CACHE, &after, 100)?[..] {
-        after.clone_from(&last.key);
+    let mut count = 0;
+    each_page_of_records(store, CACHE, 100, |page| {
         let mut old = Vec::new();
         for record in page {
             if from_record::<Cached>(&record.value, || "a cached value".into())?.time <= by {
-                let change = RecordChange { key: record.key.clone(), expect: Some(record.version), value: None };
+                let change = RecordChange { key: record.key, expect: Some(record.version), value: None };
                 old.push(Append { records: vec![change], ..Append::default() });
             }
         }
         count += if only_counts || old.is_empty() { old.len() } else { store.append(&old)?.iter().flatten().count() };
-    }
+        Ok(())
+    })?;
     Ok(count as u64)
 }
 

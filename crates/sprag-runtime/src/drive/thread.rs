@@ -13,7 +13,7 @@ use crate::Engine;
 use crate::engine::status_of;
 use crate::journal::{from_record, to_record};
 use crate::queues::LINE;
-use crate::store::{Queued, RecordChange, Store, Stretch};
+use crate::store::{Queued, RecordChange, Store, Stretch, each_page_of_records};
 
 const POLL: Duration = Duration::from_millis(25);
 
@@ -34,13 +34,13 @@ fn key(thread: &str) -> String {
 
 /// The runs that were the last to use a thread.
 pub(crate) fn thread_holders(store: &dyn Store) -> Result<HashSet<String>, Error> {
-    let (mut runs, mut after) = (HashSet::new(), String::new());
-    while let page @ [.., last] = &store.records_after(&key(""), &after, 100)?[..] {
-        after.clone_from(&last.key);
+    let mut runs = HashSet::new();
+    each_page_of_records(store, &key(""), 100, |page| {
         for record in page {
             runs.insert(from_record::<Thread>(&record.value, || format!("the record `{}`", record.key))?.holder);
         }
-    }
+        Ok(())
+    })?;
     Ok(runs)
 }
 

@@ -1,6 +1,5 @@
 //! Makes the copy of a store safe to use while the original goes on, and after it has.
 
-use serde::Serialize;
 use sprag_core::journal::{Body, Status};
 use sprag_core::plan::Durability;
 use sprag_core::{Address, Error};
@@ -10,7 +9,7 @@ use super::{Engine, random, status_of};
 use crate::queues::{DUE, STRANDED, of_tenant};
 use crate::store::{RunFilter, RunRow};
 
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Copied {
     /// The runs that have not ended.
     pub unfinished: u64,

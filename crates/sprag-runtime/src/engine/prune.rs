@@ -5,7 +5,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::Serialize;
 use sprag_core::journal::Status;
 use sprag_core::{Error, Time};
 
@@ -15,13 +14,13 @@ use crate::batch::each_row;
 use crate::drive::{forget_cached, thread_holders};
 use crate::journal::{Standing, Turn};
 use crate::request::receipted_runs;
-use crate::store::{ParentFilter, RecordChange, RunFilter, RunRow, Store, outer_key};
+use crate::store::{ParentFilter, RecordChange, RunFilter, RunRow, Store, each_run, outer_key};
 
 /// So many runs are worth a transaction.
 const AT_ONCE: usize = 500;
 
 /// The rows of batches count as runs.
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Pruned {
     pub deleted: u64,
     /// Those that have ended and are old enough, and are still needed.
@@ -103,18 +102,15 @@ impl Pruning {
 
     /// Newest first. All are read before any is deleted, since a page begins at a run.
     fn candidates(&mut self) -> Result<Vec<String>, Error> {
-        let mut filter = RunFilter { parent: ParentFilter::None, limit: Some(2000), ..RunFilter::default() };
-        let mut candidates = Vec::new();
-        while let page @ [.., last] = &self.engine.store().runs(&filter)?[..] {
-            filter.before = Some(last.id.clone());
-            for row in page {
-                candidates.extend(self.is_old(row)?.then(|| row.id.clone()));
-                if !status_of(row)?.is_final() {
-                    self.named_by_marks.extend(sums_of(row)?.marks.others().cloned());
-                }
-                self.tenant(&row.tenant)?;
+        let (store, mut candidates) = (self.engine.store().clone(), Vec::new());
+        each_run(&*store, RunFilter { parent: ParentFilter::None, ..RunFilter::default() }, |row| {
+            candidates.extend(self.is_old(&row)?.then(|| row.id.clone()));
+            if !status_of(&row)?.is_final() {
+                self.named_by_marks.extend(sums_of(&row)?.marks.others().cloned());
             }
-        }
+            self.tenant(&row.tenant)?;
+            Ok(())
+        })?;
         Ok(candidates)
     }
 

@@ -14,7 +14,7 @@ use sprag_core::{Code, Error, Time};
 use super::Done;
 use crate::Engine;
 use crate::journal::{from_record, to_record};
-use crate::store::{RecordChange, Store};
+use crate::store::{RecordChange, Store, each_page_of_records};
 
 const RECEIPTS: &str = "receipt/";
 /// How long a key is promised to hold.
@@ -85,14 +85,14 @@ fn read(json: &[u8]) -> Result<Stored, Error> {
 
 /// The runs from which the response to a repeated request may still have to be made.
 pub(crate) fn receipted_runs(store: &dyn Store, now: Time) -> Result<HashSet<String>, Error> {
-    let (mut runs, mut after) = (HashSet::new(), String::new());
-    while let page @ [.., last] = &store.records_after(RECEIPTS, &after, PAGE)?[..] {
-        after.clone_from(&last.key);
+    let mut runs = HashSet::new();
+    each_page_of_records(store, RECEIPTS, PAGE, |page| {
         for record in page {
             let Stored { time, done, .. } = read(&record.value)?;
             runs.extend(done.filter(|_| now.since(time) <= KEPT).map(|done| done.run));
         }
-    }
+        Ok(())
+    })?;
     Ok(runs)
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sprag_core::{Code, Error};
 
 use super::pack::references;
-use super::{Append, Blob, Fence, RecordChange, RunChange, RunFilter, RunRow, Store};
+use super::{Append, Blob, Fence, RecordChange, RunChange, RunFilter, RunRow, Store, each_page_of_records, each_run};
 
 /// The target has this record from the first commit of a copy to the last, and does not open while it does.
 pub(super) const UNFINISHED: &str = "copy/unfinished";
@@ -38,34 +38,23 @@ pub fn copy(source: &dyn Store, target: &dyn Store) -> Result<usize, Error> {
     let mut load = Load { target, appends: Vec::new(), bytes: 0, whole: Vec::new(), blobs: HashSet::new() };
     load.record(UNFINISHED.into(), Some(Vec::new()))?;
     load.commit()?;
-    let ids = ids(source)?;
+    let mut ids = Vec::new();
+    each_run(source, RunFilter::default(), |row| {
+        ids.push(row.id);
+        Ok(())
+    })?;
     for id in ids.iter().rev() {
         load.run(source, source.run(id)?.ok_or_else(|| super::unknown_run(id))?)?;
     }
-    let mut after = String::new();
-    while let records @ [.., last] = &source.records_after("", &after, APPENDS)?[..] {
-        after.clone_from(&last.key);
-        records.iter().try_for_each(|record| load.record(record.key.clone(), Some(record.value.clone())))?;
-    }
+    each_page_of_records(source, "", APPENDS, |page| {
+        page.into_iter().try_for_each(|record| load.record(record.key, Some(record.value)))
+    })?;
     load.commit()?;
     load.appends.push(Append {
         records: vec![RecordChange { key: UNFINISHED.into(), expect: Some(1), value: None }],
         ..Append::default()
     });
     load.commit().map(|()| ids.len())
-}
-
-/// Newest first.
-fn ids(store: &dyn Store) -> Result<Vec<String>, Error> {
-    let mut ids = Vec::new();
-    loop {
-        let page =
-            store.runs(&RunFilter { before: ids.last().cloned(), limit: Some(10_000), ..RunFilter::default() })?;
-        if page.is_empty() {
-            return Ok(ids);
-        }
-        ids.extend(page.into_iter().map(|row| row.id));
-    }
 }
 
 impl Load<'_> {
